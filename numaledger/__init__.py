@@ -1,0 +1,1 @@
+"""An event-sourced CPU and NUMA allocation store for Kubernetes nodes."""

@@ -1,0 +1,1 @@
+"""The model of a node, its rules, and the log that holds its decisions."""

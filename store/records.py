@@ -1,0 +1,81 @@
+"""Frozen records and their JSON form."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, NoReturn, TypeVar
+
+import msgspec
+from msgspec.structs import force_setattr
+
+from .cpuset import CpuSet
+from .errors import Invalid
+
+T = TypeVar("T")
+
+
+class Record(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A frozen value whose JSON form leaves out the fields that have their default."""
+
+
+class FrozenDict(dict[Any, Any]):
+    """A dict that cannot be changed, so that a record which holds one can be shared."""
+
+    __slots__ = ()
+
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
+        raise TypeError("this mapping cannot be changed")
+
+    __setitem__ = __delitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = _refuse
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FrozenDict, (dict(self),)
+
+
+EMPTY: Mapping[Any, Any] = FrozenDict()
+
+
+def freeze(record: msgspec.Struct, *fields: str) -> None:
+    """Swap the plain dicts that a new record was given for frozen copies."""
+    for field in fields:
+        value = getattr(record, field)
+        if type(value) is dict:
+            force_setattr(record, field, FrozenDict(value) if value else EMPTY)
+
+
+def _to_plain(value: object) -> object:
+    if type(value) is CpuSet:
+        return str(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"a {type(value).__name__} cannot be stored")
+
+
+def _to_cpuset(_: type, value: object) -> CpuSet:
+    if type(value) is not str:
+        raise TypeError("Expected a CpuSet, which JSON writes as a string like `0-3,8`")
+    return CpuSet.parse(value)
+
+
+to_json = msgspec.json.Encoder(enc_hook=_to_plain).encode
+
+
+@cache
+def decoder(shape: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(shape, dec_hook=_to_cpuset)
+
+
+def conform(value: object, shape: type[T]) -> T:
+    """`value` as it would be read back from the log, which also checks its types and limits.
+
+    Building a record checks nothing, so whatever a caller hands over passes through here.
+    """
+    try:
+        copy: T = decoder(shape).decode(to_json(value))
+    except (msgspec.MsgspecError, TypeError, ValueError, OverflowError, RecursionError) as error:
+        message = str(error).replace("`$.", "`").replace("Object contains ", "")
+        raise Invalid(f"invalid {shape.__name__.lower()}: {message}") from None
+    return copy
