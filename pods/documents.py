@@ -37,7 +37,9 @@ def read_documents(data: bytes) -> list[Any]:
         return list(_Builder(yaml.parse(data, _LOADER)).documents())
     except yaml.MarkedYAMLError as error:
         message = f"{_position(error.problem_mark)}: not valid YAML or JSON: {error.problem}"
-        if error.context:
+        if "cannot start any token" in message:
+            message += ", such as a tab in the indentation or a Markdown fence"
+        elif error.context:
             message += f" ({error.context} at {_position(error.context_mark)})"
         raise Invalid(message) from None
     except yaml.reader.ReaderError as error:

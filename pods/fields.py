@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from ..store.errors import Invalid
 
 T = TypeVar("T")
+MAX_KEYS = 1024
 
 _brief = reprlib.Repr()
 _brief.maxstring, _brief.maxlevel = 80, 2
@@ -28,7 +29,10 @@ def naming(place: object) -> Iterator[None]:
 
 def mapping(value: object, place: str) -> dict[str, Any]:
     """Here and below, null stands for empty, as it does in Kubernetes."""
-    return _typed(value, dict, place, "a mapping")
+    fields = _typed(value, dict, place, "a mapping")
+    if len(fields) > MAX_KEYS:
+        raise Invalid(f"{place} has more than {MAX_KEYS} keys")
+    return fields
 
 
 def sequence(value: object, place: str) -> list[Any]:

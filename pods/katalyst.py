@@ -55,6 +55,9 @@ def read(manifest: Manifest) -> Iterator[Setting]:
         settings.append(_size(manifest))
     if Setting(MEMORY, "numa", "exclusive") in settings:
         settings = [_beside_exclusive(one) for one in settings]
+    elif any((one.key, one.field) == (CPU, "numa") for one in settings):
+        # Binding means one node only until cpu_enhancement asks for others.
+        settings = [one for one in settings if one != Setting(MEMORY, "numa", "single")]
     yield from settings
     yield from reclaimed_resource(manifest, RECLAIMED_CPU)
 
@@ -83,7 +86,7 @@ def _memory_enhancement(source: str) -> Iterator[Setting]:
         yield Setting(MEMORY, "numa", "exclusive")
         yield Setting(MEMORY, "lend", True, implied=True)
     elif binding:
-        yield Setting(MEMORY, "numa", "single", implied=True)
+        yield Setting(MEMORY, "numa", "single")
     elif exclusive:
         yield unsupported(MEMORY, "numa_exclusive has no effect without numa_binding")
 
@@ -105,7 +108,7 @@ def _cpu_enhancement(source: str) -> Iterator[Setting]:
 def _nodes(fields: Mapping[str, Any]) -> Iterator[Setting]:
     evenly = _flag(fields, "distribute_evenly_across_numa")
     number = text(fields.get(NUMA_NUMBER), NUMA_NUMBER) or "1"
-    if not (number.isascii() and number.isdigit() and number.strip("0")):
+    if not (number.isascii() and number.isdigit() and number[0] != "0"):
         raise Invalid(f"{NUMA_NUMBER} must be a whole number from 1, not {shown(number)}")
     if ids := text(fields.get(NUMA_IDS), NUMA_IDS).strip():
         with naming(NUMA_IDS):

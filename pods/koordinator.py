@@ -9,6 +9,7 @@ from ..store.selectors import EVERY_NAMESPACE, Term
 from .fields import choice, refuse_misspelt
 from .pod import Manifest
 from .settings import (
+    Reader,
     Setting,
     json_object,
     read_annotations,
@@ -56,7 +57,10 @@ def read(manifest: Manifest) -> Iterator[Setting]:
     if QOS_CLASS in manifest.annotations and QOS_CLASS not in labels:
         raise Invalid(f"{QOS_CLASS} must be a label, not an annotation")
     qos = _policy(labels, QOS_CLASS, _CLASSES)
-    readers = {RESOURCE_SPEC: partial(_resource_spec, qos), TOPOLOGY_SPEC: _topology_spec}
+    readers: dict[str, Reader] = {
+        RESOURCE_SPEC: partial(_resource_spec, qos),
+        TOPOLOGY_SPEC: _topology_spec,
+    }
     settings = list(read_annotations(manifest, readers))
     yield from settings
     yield from reclaimed_resource(manifest, BATCH_CPU)

@@ -10,9 +10,11 @@ from .pod import WORKLOADS, check_kind, is_finished
 
 MAX_FILE_BYTES = 8 * 2**20
 
+_log = logging.getLogger(__name__)
+
 
 def read_manifests(
-    data: bytes, on_skip: Callable[[str], object] = logging.getLogger(__name__).warning
+    data: bytes, on_skip: Callable[[str], object] = _log.warning
 ) -> list[dict[str, Any]]:
     """The Pods and plain requests of a YAML or JSON file, in order, as plain data.
 
@@ -54,9 +56,10 @@ def _objects(document: object) -> Iterator[dict[str, Any]]:
 
 def _reason_to_skip(document: dict[str, Any]) -> str | None:
     kind = document.get("kind", "Pod")
-    # Whatever has containers or makes pods was meant to run, so skipping it would mislead.
-    runs = isinstance(spec := document.get("spec"), dict) and "containers" in spec
-    if isinstance(kind, str) and kind not in ("Pod", "List", "PodList", *WORKLOADS) and not runs:
+    spec = document.get("spec")
+    # Whatever has containers, or holds or makes pods, was meant to run: skipping would mislead.
+    runs = (isinstance(spec, dict) and "containers" in spec) or "items" in document
+    if isinstance(kind, str) and kind not in ("Pod", *WORKLOADS) and not runs:
         return "it is not a Pod"
     with naming(_title(document)):
         check_kind(kind)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..store.errors import Invalid
 from ..store.request import Request
-from .fields import from_json, naming, refuse_unknown, text
+from .fields import from_json, naming, refuse_unknown, resembled, text
 from .plain import typed_request
 from .pod import Manifest
 from .settings import Setting
@@ -22,10 +22,10 @@ def read(manifest: Manifest) -> Iterator[Setting]:
         if key.replace("_", "-") in _FIELDS and key not in manifest.annotations:
             raise Invalid(f"{key} must be an annotation, not a label")
     for key in manifest.annotations:
-        if str(key).lower().startswith((PREFIX, "numaledger.")):
-            if key.replace("_", "-") not in _FIELDS:
-                refuse_unknown([key], _FIELDS, "metadata.annotations")
-            yield from _settings(key, _FIELDS[key.replace("_", "-")], manifest)
+        if field := _FIELDS.get(str(key).replace("_", "-")):
+            yield from _settings(key, field, manifest)
+        elif str(key).lower().startswith((PREFIX, "numaledger.")) or resembled(key, _FIELDS):
+            refuse_unknown([key], _FIELDS, "metadata.annotations")
 
 
 def _settings(key: str, field: str, manifest: Manifest) -> Iterator[Setting]:

@@ -85,8 +85,9 @@ def identify(fields: Mapping[str, Any], place: str) -> Pod:
     )
     if not name:
         raise Invalid(f"{place}.name is required")
-    if not f"{uid}{namespace}{name}".isprintable():
-        raise Invalid(f"the uid, namespace or name in {place} has a character that does not print")
+    for part in (uid, namespace, name):
+        if not part.isprintable():
+            raise Invalid(f"{shown(part)} in {place} has a character that does not print")
     namespace = namespace or "default"
     uid = uid or str(uuid5(NAMESPACE_URL, f"numaledger:{namespace}/{name}"))
     labels = {
@@ -102,6 +103,8 @@ def read_pod(document: Mapping[str, Any]) -> Manifest:
     refuse_unknown(document, ("apiVersion", "kind", "metadata", "spec", "status"), "a Pod")
     metadata = mapping(document.get("metadata"), "metadata")
     refuse_misspelt(metadata, ("uid", "namespace", "name", "labels", "annotations"), "metadata")
+    if stray := [key for key in metadata if "/" in str(key)]:
+        raise Invalid(f"metadata has {shown(stray[0])}; indent it under annotations or labels")
     annotations = mapping(metadata.get("annotations"), "metadata.annotations")
     # The API server gives a static pod's mirror a new UID; the kubelet keeps using this one.
     uid = text(annotations.get(MIRROR), MIRROR) or metadata.get("uid")
@@ -115,7 +118,8 @@ def read_pod(document: Mapping[str, Any]) -> Manifest:
 
 
 def _containers(spec: Mapping[str, Any]) -> tuple[tuple[Container, ...], dict[str, Resources]]:
-    containers, resources = [], {}
+    containers: list[Container] = []
+    resources: dict[str, Resources] = {}
     for group in ("initContainers", "containers"):
         for index, item in enumerate(sequence(spec.get(group), f"spec.{group}")):
             place = f"spec.{group}[{index}]"

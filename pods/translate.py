@@ -53,7 +53,7 @@ def _request(manifest: Manifest, settings: Sequence[Setting]) -> Request:
         fields["containers"] = _in_starting_order(fields["containers"], manifest)
     fields = defaults | fields
     if isinstance(fields.get("numa"), CpuSet):
-        fields["numa"] = _split_evenly(int(fields["cpus"]), list(fields["numa"]))
+        fields["numa"] = _split_evenly(int(fields["cpus"]), list(fields["numa"]), qos)
     labels = {**manifest.pod.labels, **dict(fields.pop("labels", ()))}
     return Request(replace(manifest.pod, labels=labels), **fields)
 
@@ -81,6 +81,11 @@ def _in_starting_order(slices: Sequence[Container], manifest: Manifest) -> tuple
     return tuple(sliced.get(one.name, one) for one in manifest.containers)
 
 
-def _split_evenly(cpus: int, nodes: Sequence[int]) -> dict[int, int]:
+def _split_evenly(cpus: int, nodes: Sequence[int], qos: str) -> dict[int, int]:
+    """Counts for the nodes that a pod lists. A pooled pod's counts mean nothing."""
+    if qos != "dedicated":
+        return dict.fromkeys(nodes, 0)
     each, extra = divmod(cpus, len(nodes))
+    if not each:
+        raise Invalid(f"{katalyst.NUMA_IDS} lists more nodes than the pod has CPUs ({cpus})")
     return {node: each + (index < extra) for index, node in enumerate(nodes)}
