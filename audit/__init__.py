@@ -1,0 +1,1 @@
+"""Taking the history away, and checking it without the node."""

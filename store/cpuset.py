@@ -70,8 +70,10 @@ class CpuSet(Set[int]):
     def __hash__(self) -> int:
         return hash(frozenset(self))  # It equals that frozenset, so it must hash like it.
 
-    def __setattr__(self, name: str, value: object) -> None:
+    def __setattr__(self, name: str, value: object = None) -> None:
         raise AttributeError("a CpuSet cannot be changed")
+
+    __delattr__ = __setattr__
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CpuSet.from_mask, (self.mask,)

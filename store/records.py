@@ -1,8 +1,8 @@
 """Frozen records and their JSON form."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import cache
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar, cast
 
 import msgspec
 from msgspec.structs import force_setattr
@@ -74,7 +74,7 @@ def conform(value: object, shape: type[T]) -> T:
     Building a record checks nothing, so whatever a caller hands over passes through here.
     """
     try:
-        copy: T = decoder(shape).decode(to_json(value))
+        copy: T = decoder(cast(Hashable, shape)).decode(to_json(value))
     except (msgspec.MsgspecError, TypeError, ValueError, OverflowError, RecursionError) as error:
         message = str(error).replace("`$.", "`").replace("Object contains ", "")
         raise Invalid(f"invalid {shape.__name__.lower()}: {message}") from None

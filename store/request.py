@@ -11,11 +11,12 @@ from .errors import Invalid
 from .records import Record, conform, freeze
 from .selectors import Name, Pod, Term
 
+MAX_TEXT = 2000
 Count = Annotated[int, Meta(ge=0, le=MAX_CPUS)]
 Amount = Count | Annotated[float, Meta(ge=0, le=MAX_CPUS)]
 Bytes = Annotated[int, Meta(ge=0, le=2**60)]
 NodeId = Annotated[int, Meta(ge=0, le=1023)]
-Text = Annotated[str, Meta(max_length=2000)]
+Text = Annotated[str, Meta(max_length=MAX_TEXT)]
 Terms = Annotated[tuple[Term, ...], Meta(max_length=32)]
 Qos = Literal["dedicated", "shared", "reclaimed", "system"]
 NumaMode = Literal["prefer", "restricted", "single", "exclusive", "spread"]
@@ -69,6 +70,16 @@ class Request(Record, frozen=True):
         if not self.containers:
             return 0
         return peak(self.containers, lambda one: round(one.cpus * 1000) if one.shared else 0)
+
+    @property
+    def withholds(self) -> bool:
+        """Whether the siblings of this pod's CPUs are kept idle. A whole node has none to keep."""
+        return self.cores == "isolate" and self.numa != "exclusive"
+
+    @property
+    def is_choosy(self) -> bool:
+        """Whether this pod has a say in who its neighbours are."""
+        return bool(self.affinity or self.anti_affinity or self.numa == "exclusive")
 
     def checked(self) -> "Request":
         """This request in its stored form, or `Invalid` if it is malformed or contradictory."""

@@ -118,6 +118,24 @@ class Topology(Record, frozen=True, omit_defaults=False, dict=True):
         )
 
     @cached_property
+    def largest_cache(self) -> int:
+        """The most CPUs that share one L3 group."""
+        return max(mask.bit_count() for mask, _ in self.caches)
+
+    @cached_property
+    def round_trips(self) -> Mapping[int, Mapping[int, int]]:
+        """The distance from each node to each other, and back."""
+        nodes = self.cpu_nodes
+        return {
+            one.id: {to.id: one.distance_to(to.id) + to.distance_to(one.id) for to in nodes}
+            for one in nodes
+        }
+
+    @cached_property
+    def core_masks(self) -> frozenset[int]:
+        return frozenset(core.mask for core in self.cores)
+
+    @cached_property
     def threads_per_core(self) -> int:
         """The size of the largest core."""
         return max(map(len, self.cores))

@@ -1,0 +1,54 @@
+"""Rows that only save time. A bad one reads as missing, and failing to save one harms nothing."""
+
+from contextlib import suppress
+from functools import cache
+from zlib import crc32
+
+from sqlalchemy import LargeBinary, Table, bindparam, cast, func, insert, select
+
+from .database import Database, sql
+from .errors import Damaged, LedgerError
+
+
+class Cache:
+    """A table of bytes by seq, each with a checksum."""
+
+    def __init__(self, database: Database, table: Table) -> None:
+        self._database = database
+        self._latest, self._range, self._save = _statements(table)
+
+    def latest(self, at_most: int) -> int:
+        """The highest seq with a row, good or bad, or 0."""
+        with suppress(Damaged):
+            return int(self._database.read(self._latest, at_most)[0][0] or 0)
+        return 0
+
+    def read(self, first: int, last: int) -> dict[int, bytes]:
+        with suppress(Damaged):
+            rows = self._database.read(self._range, first, last)
+            return {seq: body for seq, check, body in rows if body and crc32(body, seq) == check}
+        return {}
+
+    def save(self, bodies: dict[int, bytes]) -> None:
+        """Write rows, while holding the lock."""
+        rows = [(seq, crc32(body, seq), body) for seq, body in bodies.items()]
+        with suppress(LedgerError):
+            self._database.write((self._save, rows))
+
+    def repair(self, bodies: dict[int, bytes]) -> None:
+        """Write rows as a reader, which never waits for the lock."""
+        if bodies:
+            with self._database.lock_if_free() as locked:
+                if locked:
+                    self.save(bodies)
+
+
+@cache
+def _statements(table: Table) -> tuple[str, str, str]:
+    seq, checksum, body = table.c
+    in_range = seq.between(bindparam("first"), bindparam("last"))
+    return (
+        sql(select(func.max(seq)).where(seq <= bindparam("at_most"))),
+        sql(select(seq, checksum, cast(body, LargeBinary)).where(in_range)),
+        sql(insert(table).prefix_with("OR REPLACE")),
+    )

@@ -1,0 +1,217 @@
+"""Turning a policy's decisions into events: complete each, apply it, and judge the result."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from itertools import groupby
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from . import rules
+from .accounts import Accounts, gist
+from .allocation import Allocation
+from .cpuset import NO_CPUS
+from .decisions import (
+    Allocate,
+    Configure,
+    Event,
+    Move,
+    Observe,
+    Reclaim,
+    Refuse,
+    Release,
+    Resize,
+)
+from .errors import Invalid, Unsafe
+from .records import EMPTY, conform
+from .request import Request
+from .selectors import Pod
+from .shares import bind_memory, cut_slices
+from .takeback import dissolve, take_back
+from .words import cpu_list
+
+E = TypeVar("E", bound=Event)
+G = TypeVar("G", Allocate, Move, Resize)
+
+
+def settle(accounts: Accounts, decisions: Iterable[Event], time: datetime) -> list[Event]:
+    """Apply decisions in order, and return the events that record them, not yet stamped.
+
+    The rules hold after each one. Only a run of moves and resizes takes effect all at once, which
+    lets pods swap. If this raises, the accounts are half changed and must be thrown away.
+    """
+    events: list[Event] = []
+    for _, run in groupby(map(_own_copy, decisions), is_change):
+        changes = []
+        for decision in run:
+            if type(decision) is Allocate:
+                events += _allocate(accounts, decision, time)
+            elif type(decision) is Release:
+                events += _release(accounts, decision)
+            elif isinstance(decision, Move | Resize):
+                changes.append(decision)
+            elif type(decision) is Reclaim:
+                events += _reclaim(accounts, decision)
+            elif type(decision) is Refuse:
+                events += _refuse(accounts, decision)
+            elif type(decision) is Observe:
+                events += _observe(accounts, decision)
+            elif type(decision) is Configure:
+                events += _configure(accounts, decision)
+        if changes:
+            events += _change(accounts, changes)
+    return events
+
+
+def is_change(event: Event) -> bool:
+    return type(event) is Move or type(event) is Resize
+
+
+def _own_copy(decision: Event) -> Event:
+    if not isinstance(decision, Event):
+        raise Invalid(f"a {type(decision).__name__} is not a decision")
+    return conform(decision, type(decision))
+
+
+def _allocate(accounts: Accounts, decision: Allocate, time: datetime) -> list[Event]:
+    request = decision.request.coherent()
+    uid, before = request.pod.uid, accounts.poolable
+    if uid in accounts.allocations:
+        raise already_allocated(accounts.allocations[uid])
+    event = _complete(accounts, replace(decision, request=request, time=time), request)
+    accounts.apply(event)
+    returned = _make_way(accounts, event.cpus.mask, request.pod) if accounts.pools else ()
+    if not event.fact:
+        rules.check_pod(accounts, accounts.allocations[uid])
+        rules.check_shared_pool(accounts, before & ~accounts.reclaim)
+        if accounts.choosy:
+            rules.check_affinity(accounts, [uid])
+    return [*returned, event]
+
+
+def already_allocated(held: Allocation) -> Unsafe:
+    return Unsafe(
+        f"{held.pod} already has an allocation under UID {held.pod.uid}; resize or release it",
+        "already_allocated",
+    )
+
+
+def _change(accounts: Accounts, decisions: list[Move | Resize]) -> list[Event]:
+    before, events, granted = accounts.copy(), [], 0
+    changed = {decision.uid: accounts.allocation(decision.uid) for decision in decisions}
+    if len(changed) < len(decisions):
+        raise Invalid("a pod can be moved or resized only once in a step")
+    # Every pod leaves before any arrives, so that each finds the memory that the others gave up.
+    vacated = accounts.copy()
+    for uid in changed:
+        vacated.apply(Release(uid))
+    for decision in decisions:
+        event = _complete_change(vacated, decision, changed[decision.uid], before)
+        vacated.apply(Allocate(changed[event.uid].request, memory=event.memory))
+        accounts.apply(event)
+        events.append(event)
+        granted |= (event.cpus - event.previous).mask
+    returned = _make_way(accounts, granted, changed[decisions[0].uid].pod)
+    for uid in changed:
+        rules.check_pod(accounts, accounts.allocations[uid])
+    rules.check_shared_pool(accounts, before.poolable & ~accounts.reclaim)
+    rules.check_affinity(accounts, sorted({*changed, *accounts.choosy}), before)
+    return [*returned, *events]
+
+
+def _complete_change(
+    vacated: Accounts, decision: Move | Resize, held: Allocation, before: Accounts
+) -> Move | Resize:
+    decision = replace(decision, previous=held.cpus, previous_nodes=held.numa_nodes)
+    if isinstance(decision, Resize):
+        request = decision.request.coherent()
+        if request.qos != held.qos:
+            raise Unsafe(f"{held.pod} is {held.qos}, and a resize cannot change that", "size")
+        return _complete(vacated, replace(decision, request=request), request, held)
+    if not held.request.movable and not any(rules.faults(before, held)):
+        raise Unsafe(f"{held.pod} asked not to be moved (movable: false)", "immovable")
+    return _complete(vacated, replace(decision, pod=_name(held)), held.request, held)
+
+
+def _complete(accounts: Accounts, grant: G, request: Request, held: Allocation | None = None) -> G:
+    """Fill in the nodes and withheld CPUs, and the slices and memory unless the policy chose."""
+    topology, cpus = accounts.topology, grant.cpus
+    if request.qos == "dedicated":
+        nodes = topology.nodes_of(cpus)
+    else:
+        nodes = tuple(sorted({topology.node(node).id for node in grant.numa_nodes}))
+    containers, memory = grant.containers, grant.memory
+    if request.containers and not containers:
+        containers = cut_slices(topology, request, cpus, held.containers if held else EMPTY)
+    if request.memory and not memory:
+        memory = bind_memory(accounts, nodes or topology.nodes_of(topology.online), request.memory)
+    withheld = topology.siblings(cpus) if request.withholds else NO_CPUS
+    return replace(
+        grant, numa_nodes=nodes, containers=containers, memory=memory, withheld=withheld or NO_CPUS
+    )
+
+
+def _make_way(accounts: Accounts, granted: int, arrival: object) -> list[Reclaim]:
+    return _applied(accounts, take_back(accounts, granted, f"taken back for {arrival}"))
+
+
+def _release(accounts: Accounts, decision: Release) -> list[Event]:
+    held = accounts.allocation(decision.uid)
+    event = replace(decision, cpus=held.cpus, numa_nodes=held.numa_nodes, pod=_name(held))
+    accounts.apply(event)
+    if held.request.qos != "reclaimed":
+        return [event]
+    return [event, *_applied(accounts, dissolve(accounts))]
+
+
+def _reclaim(accounts: Accounts, decision: Reclaim) -> list[Event]:
+    accounts.topology.node(decision.numa_node)
+    event = replace(decision, previous=accounts.pools.get(decision.numa_node, NO_CPUS))
+    if event.cpus == event.previous:
+        return []
+    before = accounts.shared
+    accounts.apply(event)
+    rules.check_reclaim(accounts, event)
+    rules.check_shared_pool(accounts, before)
+    return [event]
+
+
+def _refuse(accounts: Accounts, decision: Refuse) -> list[Event]:
+    event = replace(decision, request=decision.request.coherent())
+    if accounts.refusals.get(event.pod.uid) == gist(event):
+        return []
+    return _applied(accounts, [event])
+
+
+def _observe(accounts: Accounts, decision: Observe) -> list[Event]:
+    held = accounts.allocation(decision.uid)
+    return _applied(accounts, [replace(decision, wanted=accounts.cpus_of(held), pod=_name(held))])
+
+
+def _configure(accounts: Accounts, decision: Configure) -> list[Event]:
+    old, topology = accounts.config, decision.topology
+    topology.check()
+    named = (decision.reserved - old.reserved) | (decision.cordoned - old.cordoned)
+    if missing := named - topology.online:
+        raise Invalid(f"this machine has CPUs {topology.online} online, not {cpu_list(missing)}")
+    fact = (topology, decision.boot_id) != (old.topology, old.boot_id)
+    event = replace(decision, fact=fact, log_id=old.log_id)
+    # The machine is as it is. Only what the new settings add to that is judged.
+    accounts.apply(replace(old, topology=topology))
+    before = accounts.copy()
+    accounts.apply(event)
+    returned = _make_way(accounts, 0, "the new machine or settings")
+    rules.check_settings(accounts, before)
+    return [*returned, event]
+
+
+def _applied(accounts: Accounts, events: list[E]) -> list[E]:
+    for event in events:
+        accounts.apply(event)
+    return events
+
+
+def _name(held: Allocation) -> Pod:
+    """The pod without its labels, which its allocate event has."""
+    pod = held.request.pod
+    return Pod(pod.uid, pod.namespace, pod.name) if pod.labels else pod

@@ -1,0 +1,185 @@
+"""The SQLite file: its connections, its schema's version, and what its errors mean."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, cast
+
+from sqlalchemy import URL, ClauseElement, NullPool, create_engine
+from sqlalchemy.dialects import sqlite
+from sqlalchemy.exc import DBAPIError
+
+from .. import migrations
+from .errors import Busy, Damaged, Invalid, LedgerError, NewerVersion, NotALedger, StorageFailed
+from .lock import WriteLock
+
+Insert = tuple[str, Sequence[Sequence[object]]]
+
+
+def sql(statement: ClauseElement) -> str:
+    """Compile once, to run on the driver's connection: that halves the CPU time of a commit."""
+    return str(statement.compile(dialect=sqlite.dialect()))
+
+
+class Database:
+    """One connection to read on and one to write on, so that reads never wait for a writer."""
+
+    def __init__(self, path: Path, timeout: float) -> None:
+        self.path, self.timeout = path, timeout
+        self.lock = WriteLock(path)
+        self._reading = threading.Lock()
+        if not path.is_file():
+            raise NotALedger(f"there is no ledger at {path}")
+        engine = create_engine(
+            URL.create("sqlite", database=path.as_uri(), query={"uri": "true", "mode": "rw"}),
+            poolclass=NullPool,
+            isolation_level="AUTOCOMMIT",  # The driver would leave DDL out of its transactions.
+            connect_args={"check_same_thread": False, "timeout": timeout},
+        )
+        with self._explained():
+            self._connections = engine.connect(), engine.connect()
+        self._reader, self._writer = (
+            cast(sqlite3.Connection, connection.connection.driver_connection)
+            for connection in self._connections
+        )
+        with self._closed_on_failure():
+            self._writer.execute("PRAGMA synchronous = FULL")
+
+    @staticmethod
+    def open(path: Path, timeout: float) -> "Database":
+        database = Database(path, timeout)
+        with database._closed_on_failure():
+            if database._revision() != migrations.REVISIONS[-1]:
+                with database._migrating():
+                    database._revision()  # A later version may have got here first.
+                    migrations.upgrade(database._connections[1])
+        return database
+
+    @staticmethod
+    def create(path: Path, timeout: float, first: Insert) -> "Database":
+        """Make the schema and the first event in one transaction, in a new or an empty file."""
+        try:
+            path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            # Closing a descriptor of a file that is in use would drop SQLite's locks on it.
+            with suppress(FileExistsError):
+                os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+        except OSError as error:
+            raise StorageFailed(f"cannot create {path}: {error.strerror}") from error
+        database = Database(path, timeout)
+        with database._closed_on_failure():
+            database._check_empty()
+            with database._migrating():
+                database._check_empty()
+                migrations.upgrade(database._connections[1])
+                database._writer.execute(f"PRAGMA application_id = {migrations.APPLICATION_ID}")
+                database._writer.executemany(*first)
+        return database
+
+    def read(self, statement: str, *parameters: object) -> list[Any]:
+        try:
+            with self._reading:
+                return self._reader.execute(statement, parameters).fetchall()
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+
+    def read_locked(self, statement: str, *parameters: object) -> list[Any]:
+        """Read while holding the lock, on the connection whose cache has our last commit."""
+        try:
+            return self._writer.execute(statement, parameters).fetchall()
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+
+    def write(self, *inserts: Insert) -> None:
+        """Durably insert all of the rows or none, while holding the lock."""
+        writer = self._writer
+        try:
+            if len(inserts) == 1 and len(inserts[0][1]) == 1:
+                writer.executemany(*inserts[0])  # One statement is a transaction of its own.
+                return
+            with writer:
+                writer.execute("BEGIN IMMEDIATE")
+                for insert in inserts:
+                    writer.executemany(*insert)
+        except sqlite3.Error as error:
+            unknown = "; the commit may or may not be there, so look, or retry with the same key"
+            raise self._explain(error, unknown) from error
+
+    @contextmanager
+    def lock_if_free(self) -> Iterator[bool]:
+        try:
+            self.lock.acquire(0)
+        except (Busy, StorageFailed):
+            yield False
+            return
+        try:
+            yield True
+        finally:
+            self.lock.release()
+
+    def close(self) -> None:
+        # The last connection to close writes a checkpoint, which must not race with a writer.
+        with self.lock.closing(self.timeout), self._reading:
+            for connection in self._connections:
+                connection.close()
+
+    def _revision(self) -> str:
+        if self.read("PRAGMA application_id") != [(migrations.APPLICATION_ID,)]:
+            if self._is_empty():
+                raise NotALedger(f"{self.path} is empty, not a ledger")
+            raise NotALedger(f"{self.path} is some other SQLite database, not a ledger")
+        revision = "".join(str(row[0]) for row in self.read("SELECT * FROM alembic_version"))
+        if revision not in migrations.REVISIONS:
+            raise NewerVersion(
+                f"{self.path} was written by a newer version of numaledger (schema {revision}; "
+                f"this one knows up to {migrations.REVISIONS[-1]}). Upgrade numaledger to open it"
+            )
+        return revision
+
+    def _is_empty(self) -> bool:
+        return not self.read("SELECT 1 FROM sqlite_master LIMIT 1")
+
+    def _check_empty(self) -> None:
+        if not self._is_empty():
+            self._revision()
+            raise Invalid(f"there is a ledger at {self.path} already; open it instead", "exists")
+
+    @contextmanager
+    def _migrating(self) -> Iterator[None]:
+        self.lock.acquire(self.timeout)
+        try:
+            self.path.chmod(0o600)
+            self._writer.execute("PRAGMA journal_mode = WAL")
+            with self._connections[1].begin(), self._writer:
+                self._writer.execute("BEGIN IMMEDIATE")
+                yield
+        finally:
+            self.lock.release()
+
+    @contextmanager
+    def _closed_on_failure(self) -> Iterator[None]:
+        try:
+            with self._explained():
+                yield
+        except BaseException:
+            self.close()
+            raise
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, DBAPIError, OSError) as error:
+            raise self._explain(getattr(error, "orig", error)) from error
+
+    def _explain(self, error: BaseException, outcome: str = "") -> LedgerError:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code == sqlite3.SQLITE_NOTADB:
+            return NotALedger(f"{self.path} is not a ledger: it is no SQLite database")
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR):
+            return Damaged(f"{self.path} is damaged: {error}")
+        if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+            return Busy(f"another program has locked {self.path}, so nothing was written")
+        return StorageFailed(f"{self.path}: {error}{outcome}")

@@ -1,0 +1,101 @@
+"""One writer at a time, among threads and processes, with a time limit and no starvation."""
+
+import fcntl
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from time import monotonic, sleep
+
+from .errors import Busy, StorageFailed
+
+POLL_SECONDS = 0.0003
+TURN_SECONDS = 0.005
+
+
+class WriteLock:
+    """A lock file, which the kernel frees if its holder dies, behind a turnstile.
+
+    A process that lets go of a file lock can take it again before any waiter wakes. So a waiter
+    holds a second file while it waits, and a writer whose turn is over must pass that one first.
+    """
+
+    def __init__(self, ledger: Path) -> None:
+        self._ledger = ledger
+        self._threads = threading.Lock()
+        self._files: list[int] = []
+        self._turn_ends = 0.0
+        self._closed = False
+
+    def acquire(self, timeout: float) -> None:
+        now = monotonic()
+        if not self._threads.acquire(timeout=timeout):
+            raise self._busy(timeout)
+        try:
+            lock, turnstile = self._files or self._open()
+            if now > self._turn_ends or not _try(lock):
+                self._wait(turnstile, now, timeout)
+                try:
+                    self._wait(lock, now, timeout)
+                finally:
+                    fcntl.flock(turnstile, fcntl.LOCK_UN)
+                self._turn_ends = monotonic() + TURN_SECONDS
+        except BaseException:
+            self._threads.release()
+            raise
+
+    def release(self) -> None:
+        fcntl.flock(self._files[0], fcntl.LOCK_UN)
+        self._threads.release()
+
+    @contextmanager
+    def closing(self, timeout: float) -> Iterator[None]:
+        """Wait for our own threads, and hold the lock one last time unless another process has it.
+
+        That process has the ledger open, so nothing that we close is the last connection to it.
+        """
+        if not self._threads.acquire(timeout=timeout):
+            raise self._busy(timeout)
+        try:
+            with suppress(OSError):  # A file that is no ledger has no lock, and gets none.
+                self._files = self._files or [os.open(f"{self._ledger}.lock", os.O_RDONLY)]
+                _try(self._files[0])
+            yield
+        finally:
+            self._closed = True
+            while self._files:
+                os.close(self._files.pop())
+            self._threads.release()
+
+    def _open(self) -> list[int]:
+        if self._closed:
+            raise StorageFailed(f"{self._ledger} has been closed")
+        try:
+            self._files = [
+                os.open(f"{self._ledger}.{name}", os.O_RDONLY | os.O_CREAT, 0o600)
+                for name in ("lock", "queue")
+            ]
+        except OSError as error:
+            raise StorageFailed(f"cannot lock {self._ledger}: {error}") from error
+        return self._files
+
+    def _wait(self, file: int, since: float, timeout: float) -> None:
+        while not _try(file):
+            if monotonic() >= since + timeout:
+                raise self._busy(timeout)
+            sleep(POLL_SECONDS)
+
+    def _busy(self, timeout: float) -> Busy:
+        return Busy(
+            f"another writer has held {self._ledger.name} for over {timeout:g} s, so nothing was "
+            "written; try again, or look for a policy that hangs"
+        )
+
+
+def _try(file: int) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

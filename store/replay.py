@@ -1,0 +1,82 @@
+"""From the log to the accounts at any seq, by way of snapshots."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+import msgspec
+
+from . import chain, tables
+from .accounts import Accounts, Snapshot
+from .cache import Cache
+from .commit import is_change
+from .decisions import Configure, Event
+from .log import CHUNK, Log
+from .records import decoder, to_json
+
+SNAPSHOT_EVERY = 1024
+
+
+class Replayer:
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._snapshots = Cache(log.database, tables.snapshots)
+
+    def from_start(self, seq: int) -> Accounts:
+        first = next(self._log.events(1, 1))
+        if not isinstance(first, Configure):
+            raise chain.damaged(1, "does not describe the machine")
+        return self.forward(Accounts.before(first), seq)
+
+    def at(self, seq: int) -> Accounts:
+        """From the latest sound snapshot. Bad ones met on the way are made again."""
+        bad = []
+        start = self._snapshots.latest(seq)
+        while start > 0 and not (accounts := self._load(start)):
+            bad.append(start)
+            start = self._snapshots.latest(start - 1)
+        if start <= 0 or not accounts:
+            accounts = self.from_start(1)
+        if not bad and seq - accounts.seq > 2 * SNAPSHOT_EVERY:
+            bad = [*range(seq, accounts.seq, -SNAPSHOT_EVERY)]
+        for missing in reversed(bad):
+            accounts = self.forward(accounts, missing)
+            self._snapshots.repair({accounts.seq: to_json(accounts.snapshot())})
+        return self.forward(accounts, seq)
+
+    def forward(self, accounts: Accounts, seq: int) -> Accounts:
+        """Change these accounts into those at `seq`."""
+        return fold(accounts, self._log.events(accounts.seq + 1, seq))
+
+    def end_of_step(self, seq: int) -> int:
+        """Moves that took effect together have no state between them."""
+        event = next(self._log.events(seq, seq))
+        if is_change(event):
+            for following in self._log.events(seq + 1, seq + event.more):
+                if not is_change(following):
+                    break
+                seq = following.seq
+        return seq
+
+    def committed(self, before: int, accounts: Accounts) -> None:
+        """Take a snapshot if one is due, while holding the lock."""
+        if accounts.seq // SNAPSHOT_EVERY > before // SNAPSHOT_EVERY:
+            self._snapshots.save({accounts.seq: to_json(accounts.snapshot())})
+
+    def _load(self, seq: int) -> Accounts | None:
+        try:
+            snapshot = decoder(Snapshot).decode(self._snapshots.read(seq, seq).get(seq, b""))
+        except msgspec.DecodeError:
+            return None
+        return Accounts(snapshot) if snapshot.head.encode() == self._log.hash_at(seq) else None
+
+
+def fold(accounts: Accounts, events: Iterable[Event]) -> Accounts:
+    events = iter(events)
+    while chunk := list(islice(events, CHUNK)):
+        for event in chunk:
+            try:
+                accounts.apply(event)
+            except KeyError:
+                raise chain.damaged(event.seq, "names a pod that has no allocation") from None
+        accounts.advance(chunk)
+    return accounts

@@ -1,0 +1,158 @@
+"""The rules that hold whichever policy writes. Each is judged on the accounts after a change."""
+
+from collections.abc import Iterable, Iterator
+from itertools import combinations
+
+from .accounts import Accounts
+from .affinity import breaches
+from .allocation import Allocation
+from .cpuset import CpuSet, union
+from .decisions import Reclaim
+from .errors import Unsafe
+from .request import running_together
+from .words import count, cpu_list, in_bytes, listed
+
+
+def check_pod(accounts: Accounts, allocation: Allocation) -> None:
+    """A pod that was just given something must have what it asked for, and nothing unsafe."""
+    request, pod, given = allocation.request, allocation.request.pod, len(allocation.cpus)
+    if request.qos != "dedicated":
+        if given:
+            raise Unsafe(f"{pod} is {request.qos}, so it runs on a pool and owns no CPUs", "size")
+    elif given < request.cpus or (given > request.cpus and request.numa != "exclusive"):
+        raise Unsafe(f"{pod} asks for {count(request.cpus, 'CPU')} and was given {given}", "size")
+    if request.containers or allocation.containers:
+        _check_slices(allocation)
+    for fault in faults(accounts, allocation):
+        raise fault
+    asked, bound = request.memory or 0, sum(allocation.memory.values())
+    if asked != bound:
+        raise Unsafe(f"{pod} asks for {in_bytes(asked)} and was given {in_bytes(bound)}", "size")
+
+
+def faults(accounts: Accounts, allocation: Allocation) -> Iterator[Unsafe]:
+    """What is wrong with the CPUs and memory that a pod holds."""
+    mask = allocation.cpus.mask | allocation.withheld.mask
+    if mask & (accounts.contested | ~accounts.grantable) or allocation.request.isolated:
+        yield from _cpu_faults(accounts, allocation)
+    for node, amount in allocation.memory.items():
+        free = accounts.memory_free(node)
+        if free is not None and free < 0:
+            yield Unsafe(
+                f"{allocation.pod} binds {in_bytes(amount)} to node {node}, "
+                f"which leaves that node {in_bytes(-free)} short",
+                "memory",
+            )
+
+
+def _cpu_faults(accounts: Accounts, allocation: Allocation) -> Iterator[Unsafe]:
+    pod, cpus, topology = allocation.pod, allocation.cpus, accounts.topology
+    claimed = cpus | allocation.withheld
+    isolation = "not kernel-isolated" if allocation.request.isolated else "kernel-isolated"
+    for code, what, wrong in (
+        ("offline", "not online", cpus - topology.online),
+        ("reserved", "reserved", claimed & accounts.config.reserved),
+        ("cordoned", "cordoned", cpus & accounts.config.cordoned),
+        (
+            "isolated",
+            isolation,
+            cpus - topology.isolated if allocation.request.isolated else cpus & topology.isolated,
+        ),
+    ):
+        if wrong:
+            yield Unsafe(f"{pod} cannot have {cpu_list(wrong)}: {what}", code)
+    if claimed.mask & accounts.contested:
+        for other in accounts.allocations.values():
+            if other is not allocation and (both := claimed & (other.cpus | other.withheld)):
+                yield Unsafe(f"{pod} cannot have {cpu_list(both)}: held by {other.pod}", "owned")
+
+
+def _check_slices(allocation: Allocation) -> None:
+    pod, slices = allocation.pod, allocation.containers
+    containers = allocation.request.containers or ()
+    sizes = {one.name: one.slice_size for one in containers if one.slice_size}
+    if sizes != {name: len(cpus) for name, cpus in slices.items()}:
+        raise Unsafe(f"the slices of {pod} are not the ones that it asks for: {sizes}", "slices")
+    if outside := union(slices.values()) - allocation.cpus:
+        raise Unsafe(f"a slice of {pod} has {cpu_list(outside)}, and the pod does not", "slices")
+    for group in running_together(containers):
+        for one, other in combinations([one.name for one in group if one.slice_size], 2):
+            if slices[one].mask & slices[other].mask:
+                raise Unsafe(f"containers {one!r} and {other!r} of {pod} overlap", "slices")
+
+
+def check_shared_pool(accounts: Accounts, before: int) -> None:
+    """The shared pool may not be cut below its floor. `before` is what it could use until now."""
+    shared = accounts.shared
+    if not before & ~shared:
+        return
+    for node in (None, *accounts.bound_millicpus):
+        scope = -1 if node is None else accounts.topology.cpus_on([node]).mask
+        left, floor = (shared & scope).bit_count(), accounts.shared_floor(node)
+        if left < min(floor, (before & scope).bit_count()):
+            where = "" if node is None else f" on node {node}"
+            needy = [
+                str(held.pod)
+                for held in accounts.allocations.values()
+                if held.request.shared_millicpus and (node is None or node in held.numa_nodes)
+            ]
+            raise Unsafe(
+                f"that would leave the shared pool {count(left, 'CPU')}{where}, "
+                f"and it needs {floor}" + (f" for {listed(needy)}" if needy else ""),
+                "shared_pool",
+            )
+
+
+def reclaimable(accounts: Accounts) -> int:
+    """The CPUs that a reclaim pool may hold."""
+    return accounts.free | accounts.lendable & accounts.grantable & ~accounts.contested
+
+
+def check_reclaim(accounts: Accounts, pool: Reclaim) -> None:
+    allowed = accounts.topology.cpus_on([pool.numa_node]).mask & reclaimable(accounts)
+    if wrong := CpuSet.from_mask(pool.cpus.mask & ~allowed):
+        raise Unsafe(
+            f"node {pool.numa_node}'s reclaim pool cannot have {cpu_list(wrong)}: it holds only "
+            "that node's free CPUs, and those of pods that agreed to lend",
+            "reclaim",
+        )
+
+
+def check_affinity(accounts: Accounts, uids: Iterable[str], before: Accounts | None = None) -> None:
+    """These pods may break no required term, but for those that they broke `before`."""
+    for uid in uids:
+        known = set(breaches(before, before.allocations[uid])) if before else ()
+        for breach in breaches(accounts, accounts.allocations[uid]):
+            if breach not in known:
+                node, code, broken = breach
+                raise Unsafe(f"that breaks a required term on node {node}: {broken}", code)
+
+
+def check_settings(accounts: Accounts, before: Accounts) -> None:
+    """New settings may hurt no pod. `before` is the same machine with the old settings."""
+    known = {str(fault) for held in before.allocations.values() for fault in faults(before, held)}
+    hurt = [
+        str(fault)
+        for held in accounts.allocations.values()
+        for fault in faults(accounts, held)
+        if str(fault) not in known
+    ]
+    if hurt:
+        raise Unsafe(
+            f"with those settings, {'; '.join(hurt)}. Move or release first, then change them",
+            "settings",
+        )
+    check_shared_pool(accounts, before.poolable & ~accounts.reclaim)
+
+
+def degradations(accounts: Accounts, allocation: Allocation) -> Iterator[str]:
+    """The rules that facts have broken for this pod. A partner that left breaks none."""
+    yield from map(str, faults(accounts, allocation))
+    if accounts.choosy:
+        for node, code, broken in breaches(accounts, allocation):
+            if code != "affinity":
+                yield f"on node {node}, {broken}"
+    if allocation.qos == "shared":
+        cpus = accounts.topology.cpus_on(allocation.numa_nodes) or accounts.topology.online
+        if not accounts.shared & cpus.mask:
+            yield f"the shared pool has no CPU left for {allocation.pod}"

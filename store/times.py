@@ -1,0 +1,54 @@
+"""Moments as people type them."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+from .errors import Invalid
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_SPAN = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdw]) ?")
+_AGO = re.compile(rf"-?(?:{_SPAN.pattern}){{1,5}}(?:ago)?")
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+# A `+` that nobody escaped in a URL arrives as a space.
+_OFFSET = re.compile(r"(?<=:[0-9]{2})(\.[0-9]+)? (?=[0-9]{2}:?[0-9]{2}$)")
+_EXAMPLES = "2027-01-31T02:41:00Z, 2027-01-31 (from midnight UTC) or 15m (ago)"
+
+
+def parse_time(text: str) -> datetime:
+    text = text.strip()
+    shown = repr(text[:60])
+    try:
+        if text == "now" or _AGO.fullmatch(text):
+            seconds = sum(float(number) * _SECONDS[unit] for number, unit in _SPAN.findall(text))
+            return datetime.now(UTC) - timedelta(seconds=seconds)
+        if _DATE.fullmatch(text):
+            return datetime.fromisoformat(text).replace(tzinfo=UTC)
+        if _DATE.match(text):
+            spelt = _OFFSET.sub(r"\1+", text.upper()).removesuffix(" UTC")
+            return aware(datetime.fromisoformat(spelt + "Z" * text.upper().endswith(" UTC")))
+    except Invalid:
+        raise
+    except (ValueError, OverflowError) as error:
+        raise Invalid(f"{shown} is not a time ({error}); write one like {_EXAMPLES}") from None
+    if re.match(r"[0-9]{1,2}[/.-][0-9]{1,2}[/.-][0-9]", text):
+        cause = "is ambiguous: the day or the month may come first"
+    elif re.match(r"[0-9]{1,2}:[0-9]{2}", text):
+        cause = "is ambiguous: it has no date"
+    elif text.isdigit():
+        cause = "is ambiguous: it has no unit"
+    else:
+        cause = "is not a time"
+    raise Invalid(f"{shown} {cause}; write one like {_EXAMPLES}")
+
+
+def parse_moment(text: str) -> int | datetime:
+    """A seq or a time."""
+    return int(text) if re.fullmatch(r" *[0-9]{1,18} *", text) else parse_time(text)
+
+
+def aware(time: datetime) -> datetime:
+    if time.tzinfo is None:
+        raise Invalid(
+            f"{time} is ambiguous: it has no time zone; add Z for UTC, or an offset like +02:00"
+        )
+    return time.astimezone(UTC)
