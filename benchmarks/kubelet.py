@@ -5,10 +5,44 @@ from itertools import accumulate
 from typing import Literal, NamedTuple
 
 from numaledger.store.cpuset import NO_CPUS, CpuSet, bits, union
+from numaledger.store.decisions import Allocate
+from numaledger.store.errors import Invalid, Refused
+from numaledger.store.request import Request
+from numaledger.store.state import State
 from numaledger.store.topology import Topology
 
 Policy = Literal["none", "best-effort", "restricted", "single-numa-node"]
 POLICIES: tuple[Policy, ...] = ("none", "best-effort", "restricted", "single-numa-node")
+BY_NUMA_MODE: dict[str, Policy] = {
+    "prefer": "best-effort",
+    "restricted": "restricted",
+    "single": "single-numa-node",
+}
+
+
+def place(state: State, request: Request) -> Allocate:
+    """`admit` as a numaledger policy, with the L3 option on. It looks only at CPUs."""
+    if request.qos != "dedicated":
+        return Allocate(request, reason="the shared pool")
+    policy = BY_NUMA_MODE.get(str(request.numa))
+    if not policy or request.cores not in ("pack", "whole"):
+        raise Invalid(f"the kubelet has no rule for numa: {request.numa}, cores: {request.cores}")
+    cpus = admit(
+        state.topology,
+        state.free,
+        int(request.cpus),
+        policy=policy,
+        full_cores=request.cores == "whole",
+        reserved=state.reserved,
+    )
+    if cpus is None:
+        raise Refused(f"the kubelet's {policy} rule found no room")
+    return Allocate(request, cpus, reason=f"the kubelet's {policy} rule")
+
+
+def is_even(topology: Topology) -> bool:
+    """Whether all cores are one size, and all sockets: only then is `admit` sure to be safe."""
+    return all(len(set(map(len, units))) == 1 for units in (topology.cores, topology.sockets))
 
 
 def admit(
