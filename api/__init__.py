@@ -1,0 +1,1 @@
+"""The REST API: its views, its server and its client."""

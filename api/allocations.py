@@ -1,0 +1,86 @@
+"""Views that allocate, read, resize and release one pod's CPUs."""
+
+from urllib.parse import quote
+
+from flask import Response, request
+
+from ..pods import read_manifests, to_request
+from ..policies import resize
+from ..store.decisions import Release
+from ..store.errors import Invalid
+from ..store.request import Request
+from ..store.state import State
+from .answers import PodAllocation, Written
+from .openapi import answers, reference
+from .schemas import DryRunQuery, NewSize, NoQuery, ReleaseQuery
+from .web import Blueprint, answer, decide, json_body, node, raw_body, tagged
+
+allocations = Blueprint(
+    "allocations",
+    __name__,
+    url_prefix="/v1/allocations",
+    description="One pod's CPUs. A pod is named by its UID, or as namespace/name",
+)
+
+MANIFEST = {
+    "type": "object",
+    "description": "A Kubernetes Pod",
+    "required": ["kind", "metadata", "spec"],
+    "properties": {"kind": {"const": "Pod"}},
+}
+BODY = {"schema": {"anyOf": [reference(Request), MANIFEST]}}
+
+
+@allocations.post("")
+@allocations.arguments(DryRunQuery, location="query", as_kwargs=True)
+@answers(
+    PodAllocation,
+    200,
+    201,
+    requestBody={"required": True, "content": {"application/json": BODY, "application/yaml": BODY}},
+)
+def allocate(dry_run: bool) -> Response:
+    """Place a request or a Pod: 201, 200 for a repeat or a dry run, or 409 for a refusal"""
+    documents = [json_body()] if request.is_json else read_manifests(raw_body())
+    if len(documents) > 1:
+        raise Invalid(f"the body holds {len(documents)} pods; send one in each call")
+    wanted = to_request(documents[0])
+    commit = decide(node().place, wanted, dry_run=dry_run)
+    response = answer(PodAllocation.of(commit.state, wanted.pod.uid))
+    if commit.events and not dry_run:
+        response.status_code = 201
+        response.location = f"{request.path}/{quote(wanted.pod.uid, safe='')}"
+    return response
+
+
+@allocations.get("/<path:uid>")
+@allocations.arguments(NoQuery, location="query", as_kwargs=True)
+@answers(PodAllocation, 200, 304)
+def read(uid: str) -> Response:
+    """A pod's allocation"""
+    state = node().ledger.state
+    held = state.allocation(uid)
+    return tagged(state, lambda state: PodAllocation.of(state, held.pod.uid))
+
+
+@allocations.patch("/<path:uid>")
+@allocations.arguments(DryRunQuery, location="query", as_kwargs=True)
+@allocations.arguments(NewSize, as_kwargs=True)
+@answers(PodAllocation)
+def change_size(uid: str, cpus: float, dry_run: bool) -> Response:
+    """Resize a pod in place"""
+    state = decide(resize, uid, cpus, dry_run=dry_run).state
+    return answer(PodAllocation.of(state, state.allocation(uid).pod.uid))
+
+
+@allocations.delete("/<path:uid>")
+@allocations.arguments(ReleaseQuery, location="query", as_kwargs=True)
+@answers(Written)
+def give_back(uid: str, reason: str, dry_run: bool) -> Response:
+    """Release a pod"""
+    commit = decide(_release, uid, reason, dry_run=dry_run)
+    return answer(Written(commit.state.seq, dry_run, commit.events))
+
+
+def _release(state: State, pod: str, reason: str) -> Release:
+    return Release(state.allocation(pod).pod.uid, reason=reason)

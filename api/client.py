@@ -1,0 +1,130 @@
+"""A client of the API: over HTTP, or straight into the same views for a ledger on this machine."""
+
+import os
+import ssl
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from ..store.errors import Invalid, LedgerError
+from ..store.records import to_json
+from .addresses import is_loopback
+
+TIMEOUT_SECONDS = 60
+
+
+class Client:
+    """A call that fails raises `LedgerError`, with the problem's `code`, detail and numbers."""
+
+    def __init__(self, http: httpx.Client) -> None:
+        self._http = http
+
+    @staticmethod
+    @contextmanager
+    def local(path: Path) -> Iterator["Client"]:
+        """Whoever can open the file may do anything, and acts as the operating system's user."""
+        from ..store.ledger import Ledger
+        from .app import create_app
+
+        with Ledger.open(path) as ledger:
+            transport = httpx.WSGITransport(create_app(ledger, lambda token: ledger.actor))
+            headers = {"Authorization": "Bearer local"}
+            with httpx.Client(
+                transport=transport, base_url="http://ledger", headers=headers
+            ) as http:
+                yield Client(http)
+
+    @staticmethod
+    @contextmanager
+    def remote(
+        url: str,
+        token_file: Path | None = None,
+        ca_file: Path | None = None,
+        plain_http: bool = False,
+    ) -> Iterator["Client"]:
+        token = token_file.read_text() if token_file else os.environ.get("NUMALEDGER_TOKEN", "")
+        if not (token := token.strip()) or not (token.isascii() and token.isprintable()):
+            raise Invalid("set NUMALEDGER_TOKEN to the server's token, or give --token-file")
+        try:
+            base = httpx.URL(url)
+        except httpx.InvalidURL as error:
+            raise Invalid(f"{url!r} is not a URL: {error}") from None
+        if base.scheme not in ("http", "https") or not base.host:
+            raise Invalid(f"{url!r} is not a server's URL; write one like http://127.0.0.1:8640")
+        if base.scheme == "http" and not (plain_http or is_loopback(base.host)):
+            raise Invalid(f"{url} would send the token in the clear; use https, or --plain-http")
+        secure = base.scheme == "https"
+        with httpx.Client(
+            base_url=base,
+            headers={"Authorization": f"Bearer {token}"},
+            verify=secure and ssl.create_default_context(cafile=ca_file),
+            trust_env=secure and not is_loopback(base.host),  # A proxy could read plain HTTP.
+            timeout=TIMEOUT_SECONDS,
+        ) as http:
+            yield Client(http)
+
+    def get(self, path: str, **query: object) -> Any:
+        return self.call("GET", path, **query)
+
+    def call(self, method: str, path: str, body: object = None, **query: object) -> Any:
+        with self._answer(method, path, body, query) as response:
+            response.read()
+            try:
+                return response.json()
+            except ValueError:
+                raise LedgerError(f"{self._http.base_url} is not a numaledger server") from None
+
+    def pages(self, **filters: object) -> Iterator[list[Any]]:
+        """The history that passes these filters, a page at a time."""
+        while True:
+            page = self.get("/v1/events", **filters)
+            yield page["events"]
+            if page["next"] is None:
+                return
+            filters["after"] = page["next"]
+
+    def stream(self, path: str, **query: object) -> Iterator[bytes]:
+        with self._answer("GET", path, None, query) as response:
+            yield from response.iter_bytes()
+
+    def lines(self, path: str, **query: object) -> Iterator[bytes]:
+        rest = b""
+        for chunk in self.stream(path, **query):
+            *lines, rest = (rest + chunk).split(b"\n")
+            yield from lines
+        yield rest
+
+    @contextmanager
+    def _answer(
+        self, method: str, path: str, body: object, query: Mapping[str, Any]
+    ) -> Iterator[httpx.Response]:
+        given = {name: value for name, value in query.items() if value not in (None, ())}
+        try:
+            with self._http.stream(
+                method,
+                path,
+                params=given,
+                content=None if body is None else to_json(body),
+                headers={"Content-Type": "application/json"},
+            ) as response:
+                if not response.is_success:
+                    raise _problem(response)
+                yield response
+        except UnicodeEncodeError as error:
+            raise Invalid(f"{error.object!r:.80} is not valid text") from None
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            hint = "; give its certificate as --ca-file" if "CERTIFICATE" in str(error) else ""
+            failure = f"no answer from {self._http.base_url}: {error}{hint}"
+            raise LedgerError(failure, "unreachable") from error
+
+
+def _problem(response: httpx.Response) -> LedgerError:
+    response.read()
+    try:
+        problem = response.json()
+        return LedgerError(problem["detail"], problem["code"], problem["numbers"])
+    except (ValueError, TypeError, KeyError):
+        return LedgerError(f"{response.url} answered {response.status_code}", "unreachable")

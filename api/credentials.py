@@ -1,0 +1,77 @@
+"""The server's token and TLS identity, kept in private files beside the ledger."""
+
+import hmac
+import ipaddress
+import os
+import secrets
+import tempfile
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from ..store.errors import Invalid
+
+OPERATOR = "operator"
+CERTIFICATE_LIFE = timedelta(days=825)
+
+
+def write_private(path: Path, content: bytes) -> None:
+    """The file is whole or absent, and never readable by others."""
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    Path(file.name).replace(path)
+
+
+def operator_token(ledger: Path) -> tuple[str, str]:
+    """The token, and where it is kept. It is made on first use."""
+    if token := os.environ.get("NUMALEDGER_TOKEN", "").strip():
+        return token, "NUMALEDGER_TOKEN"
+    path = Path(f"{ledger}.token")
+    if not path.exists():
+        write_private(path, f"{secrets.token_urlsafe(32)}\n".encode())
+    if not (token := path.read_text().strip()):
+        raise Invalid(f"{path} is empty; delete it to have a new token made")
+    return token, str(path)
+
+
+def only(token: str) -> Callable[[str], str | None]:
+    """Admit the bearer of this token as the operator."""
+    return lambda given: OPERATOR if hmac.compare_digest(given.encode(), token.encode()) else None
+
+
+def self_signed(ledger: Path, hosts: Iterable[str]) -> tuple[Path, Path]:
+    """A certificate for these hosts, and its key. They are kept for as long as they will do."""
+    from cryptography import x509
+    from cryptography.hazmat.primitives import hashes, serialization
+    from cryptography.hazmat.primitives.asymmetric import ec
+
+    def name_of(host: str) -> x509.GeneralName:
+        try:
+            return x509.IPAddress(ipaddress.ip_address(host))
+        except ValueError:
+            return x509.DNSName(host.encode("idna").decode())
+
+    names, now = [name_of(host) for host in dict.fromkeys(hosts)], datetime.now(UTC)
+    certificate_file, key_file = Path(f"{ledger}.crt"), Path(f"{ledger}.crt.key")
+    if certificate_file.exists() and key_file.exists():
+        kept = x509.load_pem_x509_certificate(certificate_file.read_bytes())
+        named = kept.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+        if set(names) <= set(named) and kept.not_valid_after_utc > now + timedelta(days=90):
+            return certificate_file, key_file
+    key = ec.generate_private_key(ec.SECP256R1())
+    subject = x509.Name.from_rfc4514_string("CN=numaledger")
+    certificate = (
+        x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number())
+        .not_valid_before(now - timedelta(days=1))
+        .not_valid_after(now + CERTIFICATE_LIFE)
+        .add_extension(x509.SubjectAlternativeName(names), critical=False)
+        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+        .sign(key, hashes.SHA256())
+    )
+    pem, pkcs8 = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    certificate_file.unlink(missing_ok=True)  # So that a crash cannot pair it with the new key.
+    write_private(key_file, key.private_bytes(pem, pkcs8, serialization.NoEncryption()))
+    write_private(certificate_file, certificate.public_bytes(pem))
+    return certificate_file, key_file

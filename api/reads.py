@@ -1,0 +1,73 @@
+"""Views of the node and of its history."""
+
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+from flask import Response
+
+from ..audit import export
+from ..store import chain
+from ..store.errors import Damaged
+from ..store.records import to_json
+from ..store.state import State
+from ..store.topology import Topology
+from .answers import Assignment, EventPage
+from .openapi import answers
+from .schemas import AtQuery, EventsQuery, ExportQuery
+from .web import Blueprint, answer, node, tagged
+
+reads = Blueprint("reads", __name__, url_prefix="/v1", description="The node, now and before")
+
+
+def state_at(at: int | datetime | None) -> State:
+    return node().ledger.state if at is None else node().ledger.state_at(at)
+
+
+@reads.get("/topology")
+@reads.arguments(AtQuery, location="query", as_kwargs=True)
+@answers(Topology, 200, 304)
+def topology(at: int | datetime | None = None) -> Response:
+    """The machine"""
+    return tagged(state_at(at), lambda state: state.topology)
+
+
+@reads.get("/assignment")
+@reads.arguments(AtQuery, location="query", as_kwargs=True)
+@answers(Assignment, 200, 304)
+def assignment(at: int | datetime | None = None) -> Response:
+    """Who has which CPUs"""
+    return tagged(state_at(at), _assignment_json)
+
+
+@lru_cache(maxsize=4)
+def _assignment_json(state: State) -> bytes:
+    return to_json(Assignment.of(state))
+
+
+@reads.get("/events")
+@reads.arguments(EventsQuery, location="query", as_kwargs=True)
+@answers(EventPage)
+def events(limit: int, **filters: Any) -> Response:
+    """A page of history"""
+    lines: list[bytes] = []
+    try:
+        lines.extend(node().ledger.lines(limit=limit + 1, **filters))
+        more = len(lines) > limit
+    except Damaged:  # What comes before it is served, and the next page names it.
+        if not lines:
+            raise
+        more = True
+    del lines[limit:]
+    cursor = to_json(chain.decode(lines[-1]).seq if more else None)
+    return answer(b'{"events":[%b],"next":%b}' % (b",".join(lines), cursor))
+
+
+@reads.get("/export")
+@reads.arguments(ExportQuery, location="query", as_kwargs=True)
+@reads.doc(responses={200: {"description": "JSON Lines", "content": {"application/jsonl": {}}}})
+def export_log(format: str = "jsonl", until: int | datetime | None = None) -> Response:
+    """The history, streamed as a file that `numaledger verify` checks"""
+    disposition = {"Content-Disposition": f'attachment; filename="numaledger.{format}"'}
+    chunks = export(node().ledger, until)
+    return Response(chunks, headers=disposition, content_type="application/jsonl")

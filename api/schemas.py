@@ -1,0 +1,116 @@
+"""What the API takes, as marshmallow schemas. A request or a Pod is read by `pods` instead."""
+
+from collections.abc import Callable
+from typing import Any
+
+from marshmallow import Schema, ValidationError, fields, post_load, validate
+from webargs.fields import DelimitedList
+
+from ..policies import Relocation
+from ..store.cpuset import MAX_CPUS, CpuSet
+from ..store.decisions import KINDS
+from ..store.errors import Invalid
+from ..store.filters import MAX_SEQ
+from ..store.request import MAX_TEXT
+from ..store.times import parse_moment, parse_time
+
+MAX_PAGE = 1000
+MAX_MOVES = 256
+
+
+class Parsed(fields.Field[Any]):
+    """Text that one of the store's parsers reads."""
+
+    def __init__(self, parse: Callable[[str], object], description: str) -> None:
+        super().__init__(metadata={"type": "string", "description": description})
+        self.parse = parse
+
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> object:
+        if not isinstance(value, str):
+            raise ValidationError("Not a valid string.")
+        try:
+            return self.parse(value)
+        except Invalid as error:
+            raise ValidationError(str(error)) from None
+
+
+def _text(**options: Any) -> fields.String:
+    return fields.String(validate=validate.Length(1, MAX_TEXT), **options)
+
+
+def _whole(least: int, most: int, **options: Any) -> fields.Integer:
+    return fields.Integer(validate=validate.Range(least, most), **options)
+
+
+def _moment() -> Parsed:
+    return Parsed(parse_moment, "A seq, or a time")
+
+
+def _time() -> Parsed:
+    return Parsed(parse_time, "RFC 3339 with an offset, a date, or an age such as 15m")
+
+
+class NoQuery(Schema):
+    """Named so that a stray parameter is refused, not ignored."""
+
+
+class AtQuery(Schema):
+    at = _moment()
+
+
+class DryRunQuery(Schema):
+    dry_run = fields.Boolean(load_default=False)
+
+
+class ReleaseQuery(DryRunQuery):
+    reason = _text(load_default="released on request")
+
+
+class EventsQuery(Schema):
+    after = _whole(0, MAX_SEQ, metadata={"description": "The `next` of the page before"})
+    limit = _whole(1, MAX_PAGE, load_default=100)
+    order = fields.String(validate=validate.OneOf(["asc", "desc"]))
+    kind = DelimitedList(fields.String(validate=validate.OneOf(KINDS)))
+    pod = _text(metadata={"description": "A UID, or namespace/name"})
+    namespace = _text()
+    cpu = _whole(0, MAX_CPUS - 1)
+    numa = _whole(0, 1023)
+    actor = _text()
+    since = _time()
+    until = _time()
+
+
+class ExportQuery(Schema):
+    format = fields.String(validate=validate.OneOf(["jsonl"]))
+    until = _moment()
+
+
+class NewSize(Schema):
+    cpus = fields.Float(required=True, validate=validate.Range(0, MAX_CPUS))
+
+
+class Usage(Schema):
+    usage = fields.Dict(
+        _text(),
+        fields.Float(validate=validate.Range(0, MAX_CPUS)),
+        load_default=dict,
+        metadata={"description": "The CPUs that pods are using, by UID"},
+    )
+
+
+class ManualMove(Schema):
+    pod = _text(required=True, metadata={"description": "A UID, or namespace/name"})
+    cpus = Parsed(CpuSet.parse, "A CPU list such as 0-3,8")
+    numa_node = _whole(0, 1023, strict=True)
+
+    @post_load
+    def relocation(self, move: dict[str, Any], **_: object) -> Relocation:
+        return Relocation(**move)
+
+
+class Rebalance(Schema):
+    moves = fields.List(
+        fields.Nested(ManualMove), required=True, validate=validate.Length(1, MAX_MOVES)
+    )
+    reason = _text(required=True)
+    expect_seq = _whole(0, MAX_SEQ, strict=True, load_default=None)

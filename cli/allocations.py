@@ -1,0 +1,124 @@
+"""`numaledger allocate`, `resize`, `release` and `reclaim`."""
+
+from typing import TYPE_CHECKING, Any, BinaryIO
+from urllib.parse import quote
+
+import click
+
+from ..pods import MAX_FILE_BYTES, parse_quantity, read_manifests, to_request
+from ..store.errors import Invalid, LedgerError
+from ..store.request import Request
+from ..store.words import count, node_list
+from .history import print_events
+from .options import dry_run_option, on_node, option
+from .output import finish, name_of, say, warn
+
+if TYPE_CHECKING:
+    from ..api.client import Client
+
+# After one of these, the next pod would fare no better.
+FATAL = {"unreachable", "unauthorized", "forbidden", "busy", "damaged", "storage_failed"}
+
+
+@click.command()
+@click.option(
+    "-f",
+    "--file",
+    "files",
+    type=click.File("rb"),
+    multiple=True,
+    required=True,
+    help="Pods or requests, in YAML or JSON; - for standard input.",
+)
+@dry_run_option
+@on_node()
+def allocate(client: "Client", files: list[BinaryIO], dry_run: bool, as_json: bool) -> None:
+    """Give pods their CPUs. Exits 1 if any is refused, after trying them all."""
+    requests = [request for file in files for request in _read(file)]
+    if dry_run and len(requests) > 1:
+        warn("a dry run tries each pod alone, so two may show the same CPUs")
+    results = []
+    for request in requests:
+        try:
+            results.append(client.call("POST", "/v1/allocations", request, dry_run=dry_run))
+        except LedgerError as error:
+            warn(error, "error" if error.code in FATAL else "refused")
+            pod = {key: getattr(request.pod, key) for key in ("uid", "namespace", "name")}
+            results.append({"pod": pod, "code": error.code, "detail": str(error), **error.numbers})
+            if error.code in FATAL:
+                break
+        else:
+            if not as_json:
+                _print_allocation(results[-1])
+    finish(results, dry_run, as_json)
+    if any("code" in result for result in results):
+        raise SystemExit(1)
+
+
+def _read(file: BinaryIO) -> list[Request]:
+    """A whole file is read before any pod is placed, so a bad one writes nothing."""
+    try:
+        documents = read_manifests(file.read(MAX_FILE_BYTES + 1), on_skip=warn)
+        return [to_request(document) for document in documents]
+    except Invalid as error:
+        raise Invalid(f"{getattr(file, 'name', 'input')}: {error}") from None
+
+
+@click.command()
+@click.argument("pod")
+@click.argument("cpus")
+@dry_run_option
+@on_node()
+def resize(client: "Client", pod: str, cpus: str, dry_run: bool, as_json: bool) -> None:
+    """Change how many CPUs a running POD has. POD is namespace/name, or a UID."""
+    size = {"cpus": float(parse_quantity(cpus, place="CPUS"))}
+    allocation = client.call("PATCH", _path(pod), size, dry_run=dry_run)
+    if not as_json:
+        _print_allocation(allocation)
+    finish(allocation, dry_run, as_json)
+
+
+@click.command()
+@click.argument("pod")
+@option("--reason", help="Why, for the record.")
+@dry_run_option
+@on_node()
+def release(client: "Client", pod: str, reason: str | None, dry_run: bool, as_json: bool) -> None:
+    """Give back a POD's CPUs. POD is namespace/name, or a UID."""
+    written = client.call("DELETE", _path(pod), reason=reason, dry_run=dry_run)
+    if not as_json:
+        print_events(written["events"])
+    finish(written, dry_run, as_json)
+
+
+@click.command()
+@click.option("--usage", multiple=True, metavar="POD=CPUS", help="What a pod is using now.")
+@dry_run_option
+@on_node()
+def reclaim(client: "Client", usage: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
+    """Size the pools of idle CPUs that reclaimed pods run on."""
+    figures = {}
+    for pod, _, cpus in (pair.rpartition("=") for pair in usage):
+        if not pod:
+            raise click.UsageError("write --usage as POD=CPUS, such as shop/db=1.5")
+        uid = client.get(_path(pod))["pod"]["uid"]
+        figures[uid] = float(parse_quantity(cpus, place=f"the usage of {pod}"))
+    pools = client.call("POST", "/v1/reclaim", {"usage": figures}, dry_run=dry_run)
+    if not as_json:
+        print_events(pools["events"])
+        say(f"Headroom: {count(pools['headroom'], 'CPU')} ({pools['reclaim'] or 'none'})")
+    finish(pools, dry_run, as_json)
+
+
+def _path(pod: str) -> str:
+    return "/v1/allocations/" + quote(pod, safe="", errors="replace").replace(".", "%2E")
+
+
+def _print_allocation(allocation: Any) -> None:
+    name, nodes = name_of(allocation["pod"]), node_list(allocation["numa_nodes"])
+    say(f"{name}: {allocation['qos']}, CPUs {allocation['cpus']} on {nodes}")
+    for container, cpus in allocation["containers"].items():
+        if cpus != allocation["cpus"]:
+            say(f"  {container}: {cpus}")
+    for warning in allocation["warnings"]:
+        warn(f"{name}: {warning}")

@@ -1,0 +1,51 @@
+"""`numaledger demo`: a served sample node, to look around in."""
+
+import shlex
+import shutil
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .options import FILE
+from .output import say
+from .serve import run_server, server_options
+
+TRY = """
+A sample two-socket node, with a day of history, is at {url}
+
+In another terminal:
+
+  export NUMALEDGER_SERVER={url} NUMALEDGER_TOKEN={token}{path}
+  numaledger status
+  numaledger history --last 20
+  numaledger rebalance move batch/encode=node:0 --reason "trying it" --dry-run
+  numaledger export -o history.jsonl && numaledger verify history.jsonl
+  curl -H "Authorization: Bearer $NUMALEDGER_TOKEN" $NUMALEDGER_SERVER/v1/assignment
+
+Ctrl-C stops it.
+"""
+
+
+@click.command()
+@click.option("--db", type=FILE, help="Keep the sample ledger here; else it goes when this stops.")
+@server_options
+def demo(db: Path | None, **options: Any) -> None:
+    """Serve a sample node. Nothing on this machine is read or pinned."""
+    from .sample import write_sample
+
+    with tempfile.TemporaryDirectory(prefix="numaledger-") as folder:
+        db = db or Path(folder, "sample.db")
+        run_server(db, partial(write_sample, db), _announce, **options)
+
+
+def _announce(url: str, token: str, token_place: str) -> None:
+    program = Path(sys.argv[0]).absolute()
+    on_path = shutil.which("numaledger") == str(program)
+    path = "" if on_path else f" PATH={shlex.quote(str(program.parent))}:$PATH"
+    shown = "$NUMALEDGER_TOKEN" if token_place == "NUMALEDGER_TOKEN" else token
+    for line in TRY.format(url=url, token=shown, path=path).splitlines():
+        say(line)

@@ -1,0 +1,57 @@
+"""The entry point: finds the command, and turns a failure into a message."""
+
+import pkgutil
+from typing import Any
+
+import click
+
+from ..store.errors import LedgerError
+from .output import warn
+
+# Each is imported only when it is run, so that none waits for another's libraries.
+COMMANDS = {
+    "demo": "demo",
+    "serve": "serve",
+    "topology": "machine",
+    "status": "status",
+    "allocate": "allocations",
+    "resize": "allocations",
+    "release": "allocations",
+    "reclaim": "allocations",
+    "rebalance": "rebalance",
+    "history": "history",
+    "export": "exports",
+    "verify": "exports",
+    "simulate": "simulate",
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = pkgutil.resolve_name(
+            f"{__package__}.{COMMANDS[cmd_name]}:{cmd_name}"
+        )
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly when `head` has read enough.
+        except (LedgerError, OSError) as error:
+            warn(error, "error")
+            ctx.exit(1)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="numaledger")
+def main() -> None:
+    """A node's CPU and NUMA allocations, with the history of every decision.
+
+    Options can also be set in the environment: --db as NUMALEDGER_DB, and so on.
+    """

@@ -1,0 +1,84 @@
+"""The options that commands share."""
+
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from ..store.cpuset import CpuSet
+from ..store.errors import Invalid
+
+Command = Callable[..., None]
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def option(*names: str, **settings: Any) -> Callable[[Command], Command]:
+    """An option that `NUMALEDGER_<NAME>` sets too, whichever the command."""
+    name = next(name for name in names if name.startswith("--")).partition("/")[0]
+    return click.option(
+        *names, envvar=f"NUMALEDGER_{name[2:].upper().replace('-', '_')}", **settings
+    )
+
+
+class Cpus(click.ParamType[CpuSet]):
+    name = "cpus"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: Any) -> CpuSet:
+        try:
+            return CpuSet(value)
+        except Invalid as error:
+            self.fail(str(error), param, ctx)
+
+
+CPUS = Cpus()
+json_option = option("--json", "as_json", is_flag=True, help="Print JSON.")
+dry_run_option = option("--dry-run", is_flag=True, help="Show the outcome, and write nothing.")
+sysfs_option = option(
+    "--sysfs",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The folder that stands for /sys.",
+)
+plain_http_option = option("--plain-http", is_flag=True, help="Allow HTTP beyond loopback.")
+
+
+def on_node(required: bool = True) -> Callable[[Command], Command]:
+    """Give a command a `client` for the ledger at `--db`, or the server at `--server`."""
+
+    def decorate(command: Command) -> Command:
+        @option("--db", type=FILE, help="A ledger on this machine.")
+        @option("--server", metavar="URL", help="A server. Its token is NUMALEDGER_TOKEN.")
+        @option("--token-file", type=FILE, help="Read the server's token from this file.")
+        @option("--ca-file", type=FILE, help="Trust this certificate.")
+        @plain_http_option
+        @json_option
+        @wraps(command)
+        def connected(db: Path | None, server: str | None, **options: Any) -> None:
+            remote = {key: options.pop(key) for key in ("token_file", "ca_file", "plain_http")}
+            command(client=_connect(db, server, required, remote), **options)
+
+        return connected
+
+    return decorate
+
+
+def _connect(db: Path | None, server: str | None, required: bool, remote: dict[str, Any]) -> Any:
+    context = click.get_current_context()
+    typed = [
+        name
+        for name in ("db", "server", "sysfs", "export")
+        if context.get_parameter_source(name) is ParameterSource.COMMANDLINE
+    ]
+    if typed:  # What is typed wins over the environment.
+        db, server = db if "db" in typed else None, server if "server" in typed else None
+    if len(typed) > 1 or (db and server):
+        raise click.UsageError(f"give only one of: {', '.join(typed or ['db', 'server'])}")
+    if not db and not server:
+        if required:
+            raise click.UsageError("give --db FILE or --server URL")
+        return None
+    from ..api.client import Client  # Slow to import, and not needed by all commands.
+
+    return context.with_resource(Client.local(db) if db else Client.remote(str(server), **remote))

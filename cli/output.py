@@ -1,0 +1,57 @@
+"""Printing, such that no pod's name or reason can act on the terminal."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+
+
+def safe(text: object) -> str:
+    """Characters that do not print are spelt out, as in `\\x1b`."""
+    text = str(text)
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def say(text: object = "", **style: Any) -> None:
+    click.echo(click.style(safe(text), **style) if style else safe(text))
+
+
+def warn(text: object, label: str = "warning") -> None:
+    colour = "yellow" if label == "warning" else "red"
+    click.echo(f"{click.style(label + ':', fg=colour, bold=True)} {safe(text)}", err=True)
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def finish(result: object, dry_run: bool, as_json: bool) -> None:
+    """End a command that writes."""
+    if as_json:
+        print_json(result)
+    elif dry_run:
+        say("This was a dry run: nothing was written.")
+
+
+def name_of(pod: dict[str, str]) -> str:
+    return f"{pod['namespace']}/{pod['name']}"
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Aligned columns that are never cut or wrapped. A cell is a value, or a value and a colour."""
+    cells = [[(heading, None) for heading in headings], *([*map(_cell, row)] for row in rows)]
+    widths = [max(len(text) for text, _ in column) for column in zip(*cells, strict=True)]
+    for number, row in enumerate(cells):
+        padded = (
+            click.style(text, fg=colour, bold=not number) + " " * (width - len(text))
+            for (text, colour), width in zip(row, widths, strict=True)
+        )
+        click.echo("  ".join(padded).rstrip())
+
+
+def _cell(cell: object) -> tuple[str, Any]:
+    value, colour = cell if isinstance(cell, tuple) else (cell, None)
+    return safe(value), colour

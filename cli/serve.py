@@ -1,0 +1,107 @@
+"""`numaledger serve`: bring the ledger up to date with the machine, and serve it."""
+
+import os
+import socket
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..api.addresses import DEFAULT_LISTEN, Address, is_loopback
+from ..api.credentials import only, operator_token, self_signed
+from ..store.cpuset import CpuSet
+from ..store.errors import Invalid
+from .loading import BUILT_IN, load_policy
+from .options import CPUS, FILE, Command, option, plain_http_option, sysfs_option
+from .output import say, warn
+
+listen_option = option("--listen", default=DEFAULT_LISTEN, metavar="HOST:PORT", show_default=True)
+
+
+def server_options(command: Command) -> Command:
+    for add in (
+        option("--policy", default=BUILT_IN, metavar="MODULE:FUNCTION", help="Place pods with it."),
+        plain_http_option,
+        option("--tls-name", multiple=True, help="Another name for the self-signed certificate."),
+        option("--tls-key", type=FILE, help="That certificate's private key."),
+        option("--tls-cert", type=FILE, help="Serve TLS with this, not a self-signed certificate."),
+        listen_option,
+    ):
+        command = add(command)
+    return command
+
+
+@click.command()
+@option("--db", type=FILE, required=True, help="The ledger. It is created if there is none.")
+@sysfs_option
+@option("--node", help="The node's name. A new ledger takes the host name.")
+@option("--reserved", type=CPUS, help="The system's CPUs; '' for none. At first, the first core.")
+@option("--cordoned", type=CPUS, help="CPUs that no pod may be dedicated; '' for none.")
+@option(
+    "--strict-reservation/--no-strict-reservation",
+    default=None,
+    help="Keep shared pods off the reserved CPUs.",
+)
+@option("--memory-reserve", metavar="QUANTITY", help="Never bound, on each node. At first, 256Mi.")
+@server_options
+def serve(db: Path, sysfs: Path | None, memory_reserve: str | None, **options: Any) -> None:
+    """Serve a node's REST API. Settings that are not given stay as the ledger has them."""
+    from ..pods import parse_quantity
+    from .startup import prepare
+
+    settings = {
+        key: options.pop(key) for key in ("node", "reserved", "cordoned", "strict_reservation")
+    }
+    for key in ("reserved", "cordoned"):  # click takes an empty variable for an unset one.
+        if settings[key] is None and os.environ.get(f"NUMALEDGER_{key.upper()}") == "":
+            settings[key] = CpuSet()
+    if memory_reserve is not None:
+        settings["memory_reserve"] = int(parse_quantity(memory_reserve, place="--memory-reserve"))
+    given = {key: value for key, value in settings.items() if value is not None}
+
+    def announce(url: str, token: str, token_place: str) -> None:
+        say(f"Serving {db} at {url}, with the token in {token_place}")
+
+    run_server(db, partial(prepare, db, sysfs, given), announce, **options)
+
+
+def run_server(
+    db: Path,
+    prepare: Callable[[], None],
+    announce: Callable[[str, str, str], None],
+    listen: str,
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    tls_name: tuple[str, ...],
+    plain_http: bool,
+    policy: str,
+) -> None:
+    """All that can be checked is checked before `prepare` writes anything."""
+    from ..api.server import run
+
+    if bool(tls_cert) != bool(tls_key) or (tls_cert and plain_http):
+        raise Invalid("give --tls-cert and --tls-key together, and neither with --plain-http")
+    address = Address.claim(listen)
+    load_policy(policy)
+    prepare()
+    token, token_place = operator_token(db.resolve())
+    tls = (tls_cert, tls_key) if tls_cert and tls_key else None
+    if not (tls or plain_http or is_loopback(address.host)):
+        hosts = [socket.gethostname(), "localhost", address.reachable.host, *tls_name]
+        tls = self_signed(db.resolve(), hosts)
+        warn(f"the certificate is self-signed, so give clients {tls[0]} as --ca-file")
+    url = f"{'https' if tls else 'http'}://{address.reachable}"
+    run(partial(_app, db, token, policy), address, tls, partial(announce, url, token, token_place))
+
+
+def _app(db: Path, token: str, policy: str) -> object:
+    import atexit
+
+    from ..api.app import create_app
+    from ..store.ledger import Ledger
+
+    ledger = Ledger.open(db)
+    atexit.register(ledger.close)
+    return create_app(ledger, only(token), load_policy(policy))
