@@ -1,7 +1,7 @@
 """Running one trace through several policies, each on a node of its own, and keeping score."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate
 from time import perf_counter_ns
@@ -166,24 +166,25 @@ class Run:
         except (Exception, SystemExit) as error:
             return Answer("raised", f"{type(error).__name__}: {error}")
         try:
-            events, self.state = self.state.preview(decisions)
+            events, after = self.state.preview(decisions)
         except LedgerError as error:
             return Answer("rejected", str(error))
-        moves, reason = {}, ""
+        refusal = next((one for one in decisions if isinstance(one, Refuse)), None)
+        if not refusal and uid not in after.allocations:
+            return Answer("rejected", f"the policy neither allocated nor refused {request.pod}")
+        self.state, moves, reason = after, {}, ""
         for event in events:
             if isinstance(event, Allocate | Move | Resize | Release) and event.pod:
-                now = self.state.allocations.get(event.pod.uid)
-                if now:
+                if now := after.allocations.get(event.pod.uid):
                     self._count_splits(now)
                 if event.pod.uid == uid:
                     reason = event.reason
                 else:
                     moves[str(event.pod)] = now.cpus if now else NO_CPUS
-        held = self.state.allocations.get(uid)
-        if held and held.request.cpus == request.cpus:
-            return Answer("placed", reason, held.cpus, held.numa_nodes, moves)
-        why = (one.reason or one.code for one in decisions if isinstance(one, Refuse))
-        return Answer("refused", next(why, "the policy did not give what was asked"), moves=moves)
+        if refusal:
+            return Answer("refused", refusal.reason or refusal.code, moves=moves)
+        held = after.allocations[uid]
+        return Answer("placed", reason, held.cpus, held.numa_nodes, moves)
 
     def _time(self, request: Request) -> list[Event]:
         started = self.clock()
@@ -205,15 +206,18 @@ class Run:
 def splits(empty: State, held: Allocation) -> set[str]:
     """The levels at which a pod touches more groups than it would need on the empty machine."""
     request, topology = held.request, empty.topology
+    if not _could_be_compact(empty, request):
+        return set()
     usable = _grantable(empty, request)
     if request.cores == "whole":
         usable -= topology.siblings(topology.online - usable)
     elif request.cores == "spread":
         usable = CpuSet(min(core & usable) for core in topology.cores_of(usable))
-    levels: dict[str, Sequence[int]] = {"core": [*topology.core_masks]}
-    if _could_be_compact(empty, request):
-        levels["numa"] = [node.cpus.mask for node in topology.cpu_nodes]
-        levels["l3"] = [mask for mask, _ in topology.caches] if topology.l3 else []
+    levels = {
+        "numa": [node.cpus.mask for node in topology.cpu_nodes],
+        "l3": [mask for mask, _ in topology.caches] if topology.l3 else [],
+        "core": [*topology.core_masks],
+    }
     mask, room, size = held.cpus.mask, usable.mask, len(held.cpus)
     return {
         level

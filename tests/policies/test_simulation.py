@@ -126,7 +126,8 @@ def test_only_the_latest_refused_pods_are_remembered():
 
 def test_retries_count_once_whether_the_policy_admits_or_refuses():
     events = log((0, refusal("a", 9)), (1, refusal("a", 9)), (2, refusal("a", 9)))
-    admitting, refusing = score(recorded(events)), score(recorded(events), lambda *_: None)
+    admitting = score(recorded(events))
+    refusing = score(recorded(events), lambda _, asked: Refuse(asked, "never"))
     assert (admitting.arrivals, admitting.placed, admitting.refused) == (1, 1, 0)
     assert (refusing.arrivals, refusing.placed, refusing.refused) == (1, 0, 1)
 
@@ -184,7 +185,7 @@ def test_cpus_that_the_shared_pool_needs_make_no_refusal_avoidable():
         ("1-2", {"cores": "spread"}, set()),
         ("4-7,1", {"cores": "spread"}, set()),
         ("7-8,23-24", {}, {"numa", "l3"}),
-        ("7-8,23-24", {"numa": "spread"}, set()),
+        ("7-8", {"numa": "spread"}, set()),
         ("7-8,23-24", {"memory": 100 * 2**30}, set()),
         ("7-15,23-31", {}, set()),
     ],
@@ -219,6 +220,7 @@ def test_moves_before_an_allocation_are_applied_counted_and_judged():
     [
         (giving(a="0,8", b="0,8"), "rejected", "shop/a cannot have CPUs 0,8: reserved"),
         (lambda *_: ["1,9"], "rejected", "a str is not a decision"),
+        (lambda *_: None, "rejected", "the policy neither allocated nor refused shop/a"),
         (lambda *_: 1 / 0, "raised", "ZeroDivisionError: division by zero"),
         (lambda *_: 7, "raised", "TypeError: 'int' object is not iterable"),
     ],
