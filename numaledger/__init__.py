@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from .store.allocation import Allocation
+from .store.calls import Commit
 from .store.cpuset import CpuSet
 from .store.decisions import (
     Allocate,
@@ -23,6 +24,7 @@ from .store.errors import (
     NewerVersion,
     NotALedger,
     NotFound,
+    PolicyFailed,
     Refused,
     Stale,
     StorageFailed,
@@ -48,8 +50,9 @@ else:
 
 
 __all__ = [
-    "Allocate", "Allocation", "Busy", "Configure", "Container", "CpuSet", "Damaged", "Event",
-    "Expression", "Invalid", "Ledger", "LedgerError", "Move", "NewerVersion", "NotALedger",
-    "NotFound", "NumaNode", "Observe", "Pod", "Reclaim", "Refuse", "Refused", "Release", "Request",
-    "Resize", "Stale", "State", "StorageFailed", "Term", "Topology", "Unsafe", "pack",
+    "Allocate", "Allocation", "Busy", "Commit", "Configure", "Container", "CpuSet", "Damaged",
+    "Event", "Expression", "Invalid", "Ledger", "LedgerError", "Move", "NewerVersion", "NotALedger",
+    "NotFound", "NumaNode", "Observe", "Pod", "PolicyFailed", "Reclaim", "Refuse", "Refused",
+    "Release", "Request", "Resize", "Stale", "State", "StorageFailed", "Term", "Topology", "Unsafe",
+    "pack",
 ]  # fmt: skip

@@ -135,9 +135,10 @@ class Accounts:
             self.pools = {node: cpus for node, cpus in sorted(pools.items()) if cpus}
             self.reclaim = union(pools.values()).mask
         elif type(event) is Refuse:
-            self.refusals = {**_without(self.refusals, event.pod.uid), event.pod.uid: gist(event)}
-            if len(self.refusals) > REFUSALS_REMEMBERED:
-                del self.refusals[next(iter(self.refusals))]
+            self.refusals = refusals = _without(self.refusals, event.pod.uid)
+            refusals[event.pod.uid] = gist(event)
+            if len(refusals) > REFUSALS_REMEMBERED:
+                del refusals[next(iter(refusals))]
         elif type(event) is Observe:
             others = _without(self.observed, event.uid)
             drifted = event.cpus != event.wanted

@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import cache
 from zlib import crc32
 
-from sqlalchemy import LargeBinary, Table, bindparam, cast, func, insert, select
+from sqlalchemy import Integer, LargeBinary, Table, bindparam, cast, func, insert, select
 
 from .database import Database, sql
 from .errors import Damaged, LedgerError
@@ -49,6 +49,6 @@ def _statements(table: Table) -> tuple[str, str, str]:
     in_range = seq.between(bindparam("first"), bindparam("last"))
     return (
         sql(select(func.max(seq)).where(seq <= bindparam("at_most"))),
-        sql(select(seq, checksum, cast(body, LargeBinary)).where(in_range)),
+        sql(select(seq, cast(checksum, Integer), cast(body, LargeBinary)).where(in_range)),
         sql(insert(table).prefix_with("OR REPLACE")),
     )

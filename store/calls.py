@@ -1,13 +1,14 @@
 """The terms on which a write is made, and what it gives back."""
 
-from collections.abc import Callable, Iterable, Sequence
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from hashlib import sha256
 from itertools import islice
 from typing import NamedTuple
 
 import msgspec
 
-from .decisions import Decision, Event, Refuse
+from .decisions import Event, Refuse
 from .errors import Invalid, Refused, Stale
 from .request import Request
 from .state import State
@@ -38,6 +39,8 @@ class Call(msgspec.Struct, frozen=True):
         _check_name("an actor", self.actor)
         if self.idempotency_key is not None:
             _check_name("an idempotency key", self.idempotency_key)
+        if self.expect_seq is not None and type(self.expect_seq) is not int:
+            raise Invalid(f"expect_seq is a whole number, not {self.expect_seq!r}")
         return self
 
     def check_fresh(self, state: State) -> None:
@@ -86,8 +89,8 @@ def decisions_of(policy: Policy, state: State, arguments: Sequence[object]) -> l
     """Run a policy. One that raises `Refused` about a request has decided to refuse it."""
     try:
         decided = policy(state, *arguments)
-        if decided is None or isinstance(decided, Decision):
-            return [decided] if decided else []
+        if not isinstance(decided, Iterable):
+            return [] if decided is None else [decided]
         decisions = list(islice(decided, MAX_DECISIONS + 1))
     except Refused as error:
         for request in arguments:
@@ -106,5 +109,12 @@ def _check_name(what: str, name: object) -> None:
 
 def _fingerprint(policy: Policy, arguments: Sequence[object]) -> str:
     name = getattr(policy, "__name__", type(policy).__name__)
-    encoded = msgspec.json.encode([name, *arguments], enc_hook=repr, order="deterministic")
-    return sha256(encoded).hexdigest()
+    try:
+        plain = msgspec.to_builtins([name, *arguments], str_keys=True, enc_hook=_comparable)
+        return sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
+    except (TypeError, ValueError, RecursionError) as error:
+        raise Invalid(f"a call with an idempotency key takes plain data: {error}") from None
+
+
+def _comparable(value: object) -> object:
+    return dict(value) if isinstance(value, Mapping) else repr(value)

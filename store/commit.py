@@ -12,6 +12,7 @@ from .accounts import Accounts, gist
 from .allocation import Allocation
 from .cpuset import NO_CPUS
 from .decisions import (
+    EVENT_TYPES,
     Allocate,
     Configure,
     Event,
@@ -32,6 +33,7 @@ from .words import cpu_list
 
 E = TypeVar("E", bound=Event)
 G = TypeVar("G", Allocate, Move, Resize)
+MAX_NESTING = 8
 
 
 def settle(accounts: Accounts, decisions: Iterable[Event], time: datetime) -> list[Event]:
@@ -68,9 +70,18 @@ def is_change(event: Event) -> bool:
 
 
 def _own_copy(decision: Event) -> Event:
-    if not isinstance(decision, Event):
+    if type(decision) not in EVENT_TYPES:  # A subclass would be stored under a kind of its own.
         raise Invalid(f"a {type(decision).__name__} is not a decision")
     return conform(decision, type(decision))
+
+
+def _check_nesting(numbers: object, levels: int = MAX_NESTING) -> None:
+    """Whether deep JSON can be read back would depend on the depth of its reader's stack."""
+    if isinstance(numbers, dict | list):
+        if not levels:
+            raise Invalid(f"numbers may be nested at most {MAX_NESTING} deep")
+        for inner in numbers.values() if isinstance(numbers, dict) else numbers:
+            _check_nesting(inner, levels - 1)
 
 
 def _allocate(accounts: Accounts, decision: Allocate, time: datetime) -> list[Event]:
@@ -85,7 +96,7 @@ def _allocate(accounts: Accounts, decision: Allocate, time: datetime) -> list[Ev
         rules.check_pod(accounts, accounts.allocations[uid])
         rules.check_shared_pool(accounts, before & ~accounts.reclaim)
         if accounts.choosy:
-            rules.check_affinity(accounts, [uid])
+            rules.check_affinity(accounts, uid)
     return [*returned, event]
 
 
@@ -115,7 +126,7 @@ def _change(accounts: Accounts, decisions: list[Move | Resize]) -> list[Event]:
     for uid in changed:
         rules.check_pod(accounts, accounts.allocations[uid])
     rules.check_shared_pool(accounts, before.poolable & ~accounts.reclaim)
-    rules.check_affinity(accounts, sorted({*changed, *accounts.choosy}), before)
+    rules.check_affinity_kept(accounts, before, changed)
     return [*returned, *events]
 
 
@@ -138,6 +149,8 @@ def _complete(accounts: Accounts, grant: G, request: Request, held: Allocation |
     topology, cpus = accounts.topology, grant.cpus
     if request.qos == "dedicated":
         nodes = topology.nodes_of(cpus)
+    elif cpus:
+        raise Unsafe(f"{request.pod} is {request.qos}: it runs on a pool and owns no CPUs", "size")
     else:
         nodes = tuple(sorted({topology.node(node).id for node in grant.numa_nodes}))
     containers, memory = grant.containers, grant.memory
@@ -159,12 +172,15 @@ def _release(accounts: Accounts, decision: Release) -> list[Event]:
     held = accounts.allocation(decision.uid)
     event = replace(decision, cpus=held.cpus, numa_nodes=held.numa_nodes, pod=_name(held))
     accounts.apply(event)
-    if held.request.qos != "reclaimed":
-        return [event]
-    return [event, *_applied(accounts, dissolve(accounts))]
+    if held.request.qos == "reclaimed":
+        return [event, *_applied(accounts, dissolve(accounts))]
+    if held.cpus.mask & accounts.reclaim:  # What it lent is unowned now, so shared pods come first.
+        return [event, *_make_way(accounts, 0, "the shared pool")]
+    return [event]
 
 
 def _reclaim(accounts: Accounts, decision: Reclaim) -> list[Event]:
+    _check_nesting(decision.numbers)
     accounts.topology.node(decision.numa_node)
     event = replace(decision, previous=accounts.pools.get(decision.numa_node, NO_CPUS))
     if event.cpus == event.previous:
@@ -177,6 +193,7 @@ def _reclaim(accounts: Accounts, decision: Reclaim) -> list[Event]:
 
 
 def _refuse(accounts: Accounts, decision: Refuse) -> list[Event]:
+    _check_nesting(decision.numbers)
     event = replace(decision, request=decision.request.coherent())
     if accounts.refusals.get(event.pod.uid) == gist(event):
         return []

@@ -8,6 +8,7 @@ from typing import Any
 from .errors import Invalid
 
 MAX_CPUS = 8192  # The most that Linux can be built for.
+MAX_LIST_LENGTH = 8 * MAX_CPUS
 _RANGE = re.compile(r"\s*([0-9]{1,20})\s*(?:-\s*([0-9]{1,20})\s*)?")
 
 
@@ -35,6 +36,8 @@ class CpuSet(Set[int]):
     @lru_cache(maxsize=4096)
     def parse(text: str) -> "CpuSet":
         """Read a list such as `0-3,8`. An empty text is the empty set."""
+        if len(text) > MAX_LIST_LENGTH:
+            raise Invalid(f"a CPU list is at most {MAX_LIST_LENGTH} characters")
         mask = 0
         for part in text.split(",") if text.strip() else ():
             match = _RANGE.fullmatch(part)

@@ -17,6 +17,7 @@ from .errors import Busy, Damaged, Invalid, LedgerError, NewerVersion, NotALedge
 from .lock import WriteLock
 
 Insert = tuple[str, Sequence[Sequence[object]]]
+MAX_TIMEOUT_SECONDS = 86_400
 
 
 def sql(statement: ClauseElement) -> str:
@@ -31,7 +32,7 @@ class Database:
         self.path, self.timeout = path, timeout
         self.lock = WriteLock(path)
         self._reading = threading.Lock()
-        if not path.is_file():
+        if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises if it may not look)
             raise NotALedger(f"there is no ledger at {path}")
         engine = create_engine(
             URL.create("sqlite", database=path.as_uri(), query={"uri": "true", "mode": "rw"}),
@@ -49,8 +50,8 @@ class Database:
             self._writer.execute("PRAGMA synchronous = FULL")
 
     @staticmethod
-    def open(path: Path, timeout: float) -> "Database":
-        database = Database(path, timeout)
+    def open(path: str | os.PathLike[str], timeout: float) -> "Database":
+        database = Database(*_checked(path, timeout))
         with database._closed_on_failure():
             if database._revision() != migrations.REVISIONS[-1]:
                 with database._migrating():
@@ -59,8 +60,9 @@ class Database:
         return database
 
     @staticmethod
-    def create(path: Path, timeout: float, first: Insert) -> "Database":
+    def create(path: str | os.PathLike[str], timeout: float, first: Insert) -> "Database":
         """Make the schema and the first event in one transaction, in a new or an empty file."""
+        path, timeout = _checked(path, timeout)
         try:
             path.parent.mkdir(0o700, parents=True, exist_ok=True)
             # Closing a descriptor of a file that is in use would drop SQLite's locks on it.
@@ -126,9 +128,9 @@ class Database:
                 connection.close()
 
     def _revision(self) -> str:
+        if self._is_empty():  # Asked first, since another process may be creating it.
+            raise NotALedger(f"{self.path} is empty, not a ledger")
         if self.read("PRAGMA application_id") != [(migrations.APPLICATION_ID,)]:
-            if self._is_empty():
-                raise NotALedger(f"{self.path} is empty, not a ledger")
             raise NotALedger(f"{self.path} is some other SQLite database, not a ledger")
         revision = "".join(str(row[0]) for row in self.read("SELECT * FROM alembic_version"))
         if revision not in migrations.REVISIONS:
@@ -183,3 +185,13 @@ class Database:
         if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
             return Busy(f"another program has locked {self.path}, so nothing was written")
         return StorageFailed(f"{self.path}: {error}{outcome}")
+
+
+def _checked(path: str | os.PathLike[str], timeout: float) -> tuple[Path, float]:
+    """Links are followed, so that every name for a file leads to the same lock."""
+    if not (isinstance(timeout, int | float) and 0 <= timeout <= MAX_TIMEOUT_SECONDS):
+        raise Invalid(f"timeout is from 0 to {MAX_TIMEOUT_SECONDS} seconds, not {timeout!r}")
+    try:
+        return Path(os.path.realpath(path)), timeout
+    except (TypeError, ValueError) as error:
+        raise Invalid(f"{path!r} is not a path: {error}") from None

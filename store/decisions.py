@@ -9,10 +9,11 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar, get_args
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from .cpuset import NO_CPUS, CpuSet
-from .errors import Refused
-from .records import EMPTY, Record, freeze
+from .errors import Invalid, Refused
+from .records import EMPTY, Record, conform, freeze
 from .request import MAX_TEXT, Bytes, NodeId, Request, Text
 from .selectors import Name, Pod
 from .topology import Topology
@@ -21,6 +22,10 @@ NEVER = datetime.fromtimestamp(0, UTC)
 GENESIS = "0" * 64  # The hash that the first event follows.
 DEFAULT_MEMORY_RESERVE = 256 * 2**20
 Numbers = Annotated[Mapping[str, Any], Meta(max_length=64)]
+SETTINGS = (
+    "topology", "reserved", "cordoned", "strict_reservation", "memory_reserve", "node", "boot_id",
+    "sysfs",
+)  # fmt: skip
 
 
 class Decision(Record, frozen=True, kw_only=True, tag_field="kind", tag=str.lower):
@@ -52,6 +57,12 @@ class Configure(Decision, frozen=True):
     log_id: str = ""
     fact: bool = False
     pod: ClassVar[None] = None
+
+    def amended(self, settings: Mapping[str, Any]) -> "Configure":
+        """With these settings in place of its own, as it would be stored."""
+        for name in settings.keys() - SETTINGS:
+            raise Invalid(f"there is no setting {name!r}; there are {', '.join(SETTINGS)}")
+        return conform(replace(self, **settings), Configure)
 
 
 class Grant(Decision, frozen=True, kw_only=True):
@@ -153,4 +164,5 @@ class Observe(Decision, frozen=True):
 
 
 Event = Configure | Allocate | Resize | Move | Release | Reclaim | Refuse | Observe
-KINDS = tuple(kind.__name__.lower() for kind in get_args(Event))
+EVENT_TYPES = get_args(Event)
+KINDS = tuple(kind.__name__.lower() for kind in EVENT_TYPES)

@@ -10,10 +10,10 @@ from zlib import crc32
 
 from . import chain, tables
 from .cache import Cache
-from .decisions import NEVER, Event
+from .decisions import Event
 from .errors import Damaged, Invalid, LedgerError
 from .filters import MAX_SEQ, Filter, subjects
-from .log import Log
+from .log import CHUNK, Log
 
 BLOCK = 256
 BLOCKS_READ = 256
@@ -70,9 +70,11 @@ class History:
             self._recent.clear()
 
     def check_tail(self) -> None:
-        """A sound summary past the last event shows that events were cut off."""
+        """Half a commit, or a sound summary past the last event, shows that events were cut off."""
         summarised = self._summaries.latest(MAX_SEQ)
-        if summarised > (head := self._log.head()) and self._summaries.read(summarised, summarised):
+        head = self._log.head()
+        ahead = summarised > head and self._summaries.read(summarised, summarised)
+        if ahead or next(self._log.events(head, head)).more:
             raise chain.damaged(head + 1, "is missing")
 
     def _summarise(self, ends: Iterable[int], known: Mapping[int, Event]) -> dict[int, bytes]:
@@ -117,10 +119,10 @@ class History:
 
     def _time_near(self, seq: int) -> datetime:
         """An event's time or, if it is damaged, that of the last sound one before it."""
-        for earlier in range(seq, 0, -1):
+        for earlier in range(seq, max(0, seq - CHUNK), -1):
             with suppress(Damaged):
                 return next(self._log.events(earlier, earlier)).time
-        return NEVER
+        raise chain.damaged(seq, "cannot be read, nor can those just before it")
 
 
 def _end_of_block(seq: int) -> int:

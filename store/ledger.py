@@ -5,10 +5,9 @@ import pwd
 import socket
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from functools import partial
-from pathlib import Path
 from typing import Any, Self
 
 from msgspec.structs import replace
@@ -19,13 +18,13 @@ from .calls import Call, Commit, Policy, decisions_of
 from .commit import settle
 from .cpuset import NO_CPUS, CpuSet
 from .database import Database
-from .decisions import Configure, Event
+from .decisions import SETTINGS, Configure, Event
 from .errors import Invalid, NotFound
 from .filters import Filter
 from .history import History
 from .log import Log
 from .records import conform
-from .replay import SNAPSHOT_EVERY, Replayer
+from .replay import Replayer
 from .state import State
 from .times import aware
 from .topology import Topology
@@ -56,16 +55,16 @@ class Ledger:
         actor: str | None = None,
         timeout: float = TIMEOUT_SECONDS,
         clock: Clock = _now,
+        reason: str = "the ledger was created",
         **settings: Any,
     ) -> Self:
         """Start a log. `settings` are further fields of `Configure`, such as `node`."""
-        settings = {"node": socket.gethostname(), "reason": "the ledger was created", **settings}
-        first = Configure(topology, reserved, log_id=str(uuid.uuid4()), **settings)
-        accounts, time = Accounts.before(conform(first, Configure)), aware(clock())
+        first = Configure(topology, reserved, log_id=str(uuid.uuid4()), reason=reason)
+        first = first.amended({"node": socket.gethostname(), **settings})
+        accounts, time = Accounts.before(first), aware(clock())
         actor = Call(actor or local_user()).checked().actor
         lines = chain.seal(settle(accounts, [first], time), 0, accounts.head, time, actor)
-        database = Database.create(Path(path).resolve(), timeout, Log.insert(1, lines))
-        return cls(database, actor, clock)
+        return cls(Database.create(path, timeout, Log.insert(1, lines)), actor, clock)
 
     @classmethod
     def open(
@@ -78,7 +77,7 @@ class Ledger:
     ) -> Self:
         """Open a log, damaged or not. `timeout` is how long a write waits for other writers."""
         actor = Call(actor or local_user()).checked().actor
-        return cls(Database.open(Path(path).resolve(), timeout), actor, clock)
+        return cls(Database.open(path, timeout), actor, clock)
 
     def close(self) -> None:
         self._database.close()
@@ -109,14 +108,16 @@ class Ledger:
             raise NotFound(f"the log starts at {start}, after {moment}", "unknown_moment")
         if type(moment) is not int:
             raise Invalid(f"{moment!r} is neither a seq nor a datetime")
-        if not 1 <= moment <= (head := self._log.head()):
+        head = self._log.head()
+        if not 1 <= moment <= head:
             raise NotFound(f"there is no seq {moment}: the log runs 1 to {head}", "unknown_moment")
         return moment
 
     def replay(self) -> State:
         """The node now, from the first event, checking every hash and using no snapshot."""
+        accounts = self._replayer.from_start(self._log.head())
         self._history.check_tail()
-        return State(self._replayer.from_start(self._log.head()))
+        return State(accounts)
 
     def events(self, **filters: Any) -> Iterator[Event]:
         """The events so far that pass these filters: see `Filter`."""
@@ -139,15 +140,9 @@ class Ledger:
         return self._commit(call, policy, arguments).unless_refused()
 
     def configure(self, *, reason: str = "", **changes: Any) -> Commit:
-        """Record a changed machine or changed settings, if these are: see `Configure`."""
-
-        def reconfigure(state: State) -> list[Event]:
-            config = replace(state.config, **changes)
-            changed = [key for key in changes if getattr(config, key) != getattr(state.config, key)]
-            why = reason or f"{', '.join(changed)} changed"
-            return [replace(config, reason=why)] if changed else []
-
-        return self.decide(reconfigure)
+        """Record the `SETTINGS` that differ from those in force, if any. Takes options too."""
+        options = {name: changes.pop(name) for name in Call.__struct_fields__ if name in changes}
+        return self.decide(_reconfigure, changes, reason, **options)
 
     def _commit(self, call: Call, policy: Policy, arguments: tuple[object, ...]) -> Commit:
         call.checked()
@@ -187,15 +182,14 @@ class Ledger:
         known = self._latest  # Read first: it can then be behind the head, but never past it.
         head = self._log.head(locked)
         if not known:
+            accounts = self._replayer.at(head)
             self._history.check_tail()
-            return self._publish(self._replayer.at(head))
+            return self._publish(accounts)
         if head == known.seq:
             return known
         if head < known.seq:
             raise chain.damaged(head + 1, "is missing")
-        if head - known.seq > 2 * SNAPSHOT_EVERY:
-            return self._publish(self._replayer.at(head))
-        return self._publish(self._replayer.forward(known._accounts.copy(), head))
+        return self._publish(self._replayer.catch_up(known._accounts, head))
 
     def _publish(self, accounts: Accounts) -> State:
         state = State(accounts)
@@ -207,6 +201,12 @@ class Ledger:
 
 def _given(state: State, *decisions: Event) -> Iterable[Event]:
     return decisions
+
+
+def _reconfigure(state: State, changes: Mapping[str, Any], reason: str) -> Configure | None:
+    old, new = state.config, state.config.amended(changes)
+    changed = [name for name in SETTINGS if getattr(new, name) != getattr(old, name)]
+    return replace(new, reason=reason or f"{', '.join(changed)} changed") if changed else None
 
 
 def local_user() -> str:

@@ -1,6 +1,7 @@
 """The events table: lines in, and checked lines out."""
 
 import itertools
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
 from sqlalchemy import LargeBinary, bindparam, cast, func, insert, select
@@ -10,16 +11,15 @@ from .calls import Receipt
 from .database import Database, Insert, sql
 from .decisions import GENESIS, Event
 from .errors import Damaged
+from .filters import MAX_SEQ
 from .tables import events, idempotency_keys
 
 CHUNK = 1024  # Reads are short, so that the write-ahead log can be reused while an export runs.
 
 _HEAD = sql(select(func.max(events.c.seq)))
-_RANGE = sql(
-    select(cast(events.c.body, LargeBinary))
-    .where(events.c.seq.between(bindparam("first"), bindparam("last")))
-    .order_by(events.c.seq)
-)
+_BODIES = select(cast(events.c.body, LargeBinary)).order_by(events.c.seq)
+_ONE = sql(_BODIES.where(events.c.seq == bindparam("seq")))
+_RANGE = sql(_BODIES.where(events.c.seq.between(bindparam("first"), bindparam("last"))))
 _APPEND = sql(insert(events))
 _REMEMBER = sql(insert(idempotency_keys))
 _RECALL = sql(
@@ -36,7 +36,10 @@ class Log:
     def head(self, locked: bool = False) -> int:
         """The last seq. `locked` says that the caller holds the write lock."""
         read = self.database.read_locked if locked else self.database.read
-        seq: int | None = read(_HEAD)[0][0]
+        try:
+            seq: int | None = read(_HEAD)[0][0]
+        except Damaged:  # The last page is bad. End on a lost event, so that readers name it.
+            return bisect_left(range(MAX_SEQ), True, lo=1, key=self._is_lost)
         if seq is None:
             raise chain.damaged(1, "is missing")
         return seq
@@ -76,9 +79,15 @@ class Log:
             return iter(rows)
         return map(self._row, range(first, last + 1))  # One by one, to name the bad one.
 
+    def _is_lost(self, seq: int) -> bool:
+        try:
+            return not self._row(seq)
+        except Damaged:
+            return True
+
     def _row(self, seq: int) -> bytes:
         try:
-            rows = self.database.read(_RANGE, seq, seq)
+            rows = self.database.read(_ONE, seq)
         except Damaged as error:
             raise chain.damaged(seq, f"cannot be read ({error})") from error
         if not rows or not rows[0][0]:

@@ -11,6 +11,7 @@ from .cpuset import CpuSet
 from .errors import Invalid
 
 T = TypeVar("T")
+MAX_RECORD_BYTES = 4 * 2**20
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -74,7 +75,9 @@ def conform(value: object, shape: type[T]) -> T:
     Building a record checks nothing, so whatever a caller hands over passes through here.
     """
     try:
-        copy: T = decoder(cast(Hashable, shape)).decode(to_json(value))
+        if len(encoded := to_json(value)) > MAX_RECORD_BYTES:
+            raise ValueError(f"it is over {MAX_RECORD_BYTES >> 20} MiB as JSON")
+        copy: T = decoder(cast(Hashable, shape)).decode(encoded)
     except (msgspec.MsgspecError, TypeError, ValueError, OverflowError, RecursionError) as error:
         message = str(error).replace("`$.", "`").replace("Object contains ", "")
         raise Invalid(f"invalid {shape.__name__.lower()}: {message}") from None

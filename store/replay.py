@@ -28,20 +28,16 @@ class Replayer:
         return self.forward(Accounts.before(first), seq)
 
     def at(self, seq: int) -> Accounts:
-        """From the latest sound snapshot. Bad ones met on the way are made again."""
-        bad = []
-        start = self._snapshots.latest(seq)
-        while start > 0 and not (accounts := self._load(start)):
-            bad.append(start)
-            start = self._snapshots.latest(start - 1)
-        if start <= 0 or not accounts:
-            accounts = self.from_start(1)
-        if not bad and seq - accounts.seq > 2 * SNAPSHOT_EVERY:
-            bad = [*range(seq, accounts.seq, -SNAPSHOT_EVERY)]
-        for missing in reversed(bad):
-            accounts = self.forward(accounts, missing)
-            self._snapshots.repair({accounts.seq: to_json(accounts.snapshot())})
+        """From the latest sound snapshot. Bad and missing ones on the way are made again."""
+        accounts, bad = self._nearest(seq)
+        missing = range(accounts.seq + SNAPSHOT_EVERY, seq - SNAPSHOT_EVERY, SNAPSHOT_EVERY)
+        for due in bad or missing:
+            self._snapshots.repair({due: to_json(self.forward(accounts, due).snapshot())})
         return self.forward(accounts, seq)
+
+    def catch_up(self, known: Accounts, seq: int) -> Accounts:
+        far = seq - known.seq > 2 * SNAPSHOT_EVERY
+        return self.at(seq) if far else self.forward(known.copy(), seq)
 
     def forward(self, accounts: Accounts, seq: int) -> Accounts:
         """Change these accounts into those at `seq`."""
@@ -61,6 +57,16 @@ class Replayer:
         """Take a snapshot if one is due, while holding the lock."""
         if accounts.seq // SNAPSHOT_EVERY > before // SNAPSHOT_EVERY:
             self._snapshots.save({accounts.seq: to_json(accounts.snapshot())})
+
+    def _nearest(self, seq: int) -> tuple[Accounts, list[int]]:
+        """The latest sound start for `seq`, and the seqs of the bad snapshots after it."""
+        bad: list[int] = []
+        while (start := self._snapshots.latest(seq)) > 0:
+            if accounts := self._load(start):
+                return accounts, bad[::-1]
+            bad.append(start)
+            seq = start - 1
+        return self.from_start(1), bad[::-1]
 
     def _load(self, seq: int) -> Accounts | None:
         try:

@@ -1,12 +1,13 @@
 """The rules that hold whichever policy writes. Each is judged on the accounts after a change."""
 
-from collections.abc import Iterable, Iterator
-from itertools import combinations
+from collections.abc import Collection, Iterator
+
+from msgspec.structs import replace
 
 from .accounts import Accounts
 from .affinity import breaches
 from .allocation import Allocation
-from .cpuset import CpuSet, union
+from .cpuset import NO_CPUS, CpuSet, union
 from .decisions import Reclaim
 from .errors import Unsafe
 from .request import running_together
@@ -14,32 +15,31 @@ from .words import count, cpu_list, in_bytes, listed
 
 
 def check_pod(accounts: Accounts, allocation: Allocation) -> None:
-    """A pod that was just given something must have what it asked for, and nothing unsafe."""
-    request, pod, given = allocation.request, allocation.request.pod, len(allocation.cpus)
-    if request.qos != "dedicated":
-        if given:
-            raise Unsafe(f"{pod} is {request.qos}, so it runs on a pool and owns no CPUs", "size")
-    elif given < request.cpus or (given > request.cpus and request.numa != "exclusive"):
-        raise Unsafe(f"{pod} asks for {count(request.cpus, 'CPU')} and was given {given}", "size")
-    if request.containers or allocation.containers:
-        _check_slices(allocation)
+    """A pod that was just given something must have nothing unsafe, and what it asked for."""
     for fault in faults(accounts, allocation):
         raise fault
-    asked, bound = request.memory or 0, sum(allocation.memory.values())
-    if asked != bound:
-        raise Unsafe(f"{pod} asks for {in_bytes(asked)} and was given {in_bytes(bound)}", "size")
 
 
 def faults(accounts: Accounts, allocation: Allocation) -> Iterator[Unsafe]:
     """What is wrong with the CPUs and memory that a pod holds."""
+    request, pod, given = allocation.request, allocation.request.pod, len(allocation.cpus)
     mask = allocation.cpus.mask | allocation.withheld.mask
-    if mask & (accounts.contested | ~accounts.grantable) or allocation.request.isolated:
+    if mask & (accounts.contested | ~accounts.grantable) or request.isolated:
         yield from _cpu_faults(accounts, allocation)
+    if request.qos == "dedicated" and (
+        given < request.cpus or (given > request.cpus and request.numa != "exclusive")
+    ):
+        yield Unsafe(f"{pod} asks for {count(request.cpus, 'CPU')} and was given {given}", "size")
+    if request.containers or allocation.containers:
+        yield from _slice_faults(allocation)
+    asked, bound = request.memory or 0, sum(allocation.memory.values())
+    if asked != bound:
+        yield Unsafe(f"{pod} asks for {in_bytes(asked)} and was given {in_bytes(bound)}", "size")
     for node, amount in allocation.memory.items():
         free = accounts.memory_free(node)
         if free is not None and free < 0:
             yield Unsafe(
-                f"{allocation.pod} binds {in_bytes(amount)} to node {node}, "
+                f"{pod} binds {in_bytes(amount)} to node {node}, "
                 f"which leaves that node {in_bytes(-free)} short",
                 "memory",
             )
@@ -48,16 +48,13 @@ def faults(accounts: Accounts, allocation: Allocation) -> Iterator[Unsafe]:
 def _cpu_faults(accounts: Accounts, allocation: Allocation) -> Iterator[Unsafe]:
     pod, cpus, topology = allocation.pod, allocation.cpus, accounts.topology
     claimed = cpus | allocation.withheld
-    isolation = "not kernel-isolated" if allocation.request.isolated else "kernel-isolated"
+    ordinary, isolated = topology.online - topology.isolated, allocation.request.isolated
     for code, what, wrong in (
         ("offline", "not online", cpus - topology.online),
         ("reserved", "reserved", claimed & accounts.config.reserved),
         ("cordoned", "cordoned", cpus & accounts.config.cordoned),
-        (
-            "isolated",
-            isolation,
-            cpus - topology.isolated if allocation.request.isolated else cpus & topology.isolated,
-        ),
+        ("isolated", "not kernel-isolated", cpus & ordinary if isolated else NO_CPUS),
+        ("isolated", "kernel-isolated", NO_CPUS if isolated else cpus & topology.isolated),
     ):
         if wrong:
             yield Unsafe(f"{pod} cannot have {cpu_list(wrong)}: {what}", code)
@@ -67,18 +64,21 @@ def _cpu_faults(accounts: Accounts, allocation: Allocation) -> Iterator[Unsafe]:
                 yield Unsafe(f"{pod} cannot have {cpu_list(both)}: held by {other.pod}", "owned")
 
 
-def _check_slices(allocation: Allocation) -> None:
+def _slice_faults(allocation: Allocation) -> Iterator[Unsafe]:
     pod, slices = allocation.pod, allocation.containers
     containers = allocation.request.containers or ()
     sizes = {one.name: one.slice_size for one in containers if one.slice_size}
     if sizes != {name: len(cpus) for name, cpus in slices.items()}:
-        raise Unsafe(f"the slices of {pod} are not the ones that it asks for: {sizes}", "slices")
+        yield Unsafe(f"the slices of {pod} are not the ones that it asks for: {sizes}", "slices")
     if outside := union(slices.values()) - allocation.cpus:
-        raise Unsafe(f"a slice of {pod} has {cpu_list(outside)}, and the pod does not", "slices")
+        yield Unsafe(f"a slice of {pod} has {cpu_list(outside)}, and the pod does not", "slices")
     for group in running_together(containers):
-        for one, other in combinations([one.name for one in group if one.slice_size], 2):
-            if slices[one].mask & slices[other].mask:
-                raise Unsafe(f"containers {one!r} and {other!r} of {pod} overlap", "slices")
+        taken = NO_CPUS
+        for one in group:
+            if both := taken & slices.get(one.name, NO_CPUS):
+                overlap = f"overlaps one that runs beside it, on {cpu_list(both)}"
+                yield Unsafe(f"container {one.name!r} of {pod} {overlap}", "slices")
+            taken |= slices.get(one.name, NO_CPUS)
 
 
 def check_shared_pool(accounts: Accounts, before: int) -> None:
@@ -118,19 +118,38 @@ def check_reclaim(accounts: Accounts, pool: Reclaim) -> None:
         )
 
 
-def check_affinity(accounts: Accounts, uids: Iterable[str], before: Accounts | None = None) -> None:
-    """These pods may break no required term, but for those that they broke `before`."""
-    for uid in uids:
-        known = set(breaches(before, before.allocations[uid])) if before else ()
-        for breach in breaches(accounts, accounts.allocations[uid]):
-            if breach not in known:
-                node, code, broken = breach
-                raise Unsafe(f"that breaks a required term on node {node}: {broken}", code)
+def check_affinity(accounts: Accounts, uid: str, excused: Collection[object] = ()) -> None:
+    for breach in breaches(accounts, accounts.allocations[uid]):
+        if breach not in excused:
+            node, code, broken = breach
+            raise Unsafe(f"that breaks a required term on node {node}: {broken}", code)
+
+
+def check_affinity_kept(accounts: Accounts, before: Accounts, changed: Collection[str]) -> None:
+    """Changed pods, and those that want to be near them, may break no term that held `before`."""
+    pods = [side.allocations[uid].pod for side in (before, accounts) for uid in changed]
+    followers = [
+        held.pod.uid
+        for held in accounts.allocations.values()
+        if any(term.selects(pod, held.pod) for term in held.request.affinity for pod in pods)
+    ]
+    for uid in dict.fromkeys([*changed, *followers]):
+        check_affinity(accounts, uid, set(breaches(before, before.allocations[uid])))
 
 
 def check_settings(accounts: Accounts, before: Accounts) -> None:
     """New settings may hurt no pod. `before` is the same machine with the old settings."""
-    known = {str(fault) for held in before.allocations.values() for fault in faults(before, held)}
+    # A fault that is there under the milder of each setting is not one that the change adds to.
+    old, new, mild = before.config, accounts.config, before.copy()
+    mild.apply(
+        replace(
+            old,
+            reserved=old.reserved & new.reserved,
+            cordoned=old.cordoned & new.cordoned,
+            memory_reserve=min(old.memory_reserve, new.memory_reserve),
+        )
+    )
+    known = {str(fault) for held in mild.allocations.values() for fault in faults(mild, held)}
     hurt = [
         str(fault)
         for held in accounts.allocations.values()

@@ -14,7 +14,7 @@ from .commit import settle
 from .cpuset import NO_CPUS, CpuSet, union
 from .decisions import Configure, Event
 from .errors import Invalid
-from .records import FrozenDict
+from .records import FrozenDict, conform
 from .request import Request
 from .rules import degradations
 from .shares import bind_memory
@@ -32,7 +32,7 @@ class State:
     @staticmethod
     def empty(topology: Topology, reserved: CpuSet = NO_CPUS) -> "State":
         """A node with no pods and no log, to try a policy on."""
-        first = Configure(topology, reserved)
+        first = conform(Configure(topology, reserved), Configure)
         return State(Accounts.before(first)).after(first)
 
     @property
@@ -150,7 +150,7 @@ class State:
 
     def share_memory(self, node_ids: Iterable[int], amount: int) -> Mapping[int, int]:
         """Bytes by node, as evenly as they fit."""
-        return bind_memory(self._accounts, node_ids, amount)
+        return bind_memory(self._accounts, (self.topology.node(n).id for n in node_ids), amount)
 
     def memory_free(self, node_id: int) -> int | None:
         """The bytes that can still be bound to a node, or None if its size is unknown."""
@@ -174,8 +174,10 @@ class State:
             accounts.advance(events)
         return events, State(accounts)
 
-    def __setattr__(self, name: str, value: object) -> None:
+    def __setattr__(self, name: str, value: object = None) -> None:
         raise AttributeError("a State cannot be changed")
+
+    __delattr__ = __setattr__
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, State) and self._accounts.snapshot() == other._accounts.snapshot()

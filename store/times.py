@@ -51,4 +51,7 @@ def aware(time: datetime) -> datetime:
         raise Invalid(
             f"{time} is ambiguous: it has no time zone; add Z for UTC, or an offset like +02:00"
         )
-    return time.astimezone(UTC)
+    try:
+        return time.astimezone(UTC)
+    except OverflowError:
+        raise Invalid(f"{time} is outside the years 1 to 9999 in UTC") from None

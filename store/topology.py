@@ -125,11 +125,13 @@ class Topology(Record, frozen=True, omit_defaults=False, dict=True):
     @cached_property
     def round_trips(self) -> Mapping[int, Mapping[int, int]]:
         """The distance from each node to each other, and back."""
-        nodes = self.cpu_nodes
-        return {
-            one.id: {to.id: one.distance_to(to.id) + to.distance_to(one.id) for to in nodes}
-            for one in nodes
-        }
+
+        def trips(one: NumaNode) -> FrozenDict:
+            return FrozenDict(
+                {to.id: one.distance_to(to.id) + to.distance_to(one.id) for to in self.cpu_nodes}
+            )
+
+        return FrozenDict({one.id: trips(one) for one in self.cpu_nodes})
 
     @cached_property
     def core_masks(self) -> frozenset[int]:
