@@ -30,7 +30,14 @@ class Client:
         from .app import create_app
 
         with Ledger.open(path) as ledger:
-            transport = httpx.WSGITransport(create_app(ledger, lambda token: ledger.actor))
+            app = create_app(ledger, lambda token: ledger.actor)
+
+            def wsgi(environ: dict[str, Any], start_response: Any) -> Any:
+                """httpx gives the path as text, where WSGI wants its UTF-8 bytes as Latin-1."""
+                environ["PATH_INFO"] = environ["PATH_INFO"].encode().decode("latin-1")
+                return app(environ, start_response)
+
+            transport = httpx.WSGITransport(wsgi)
             headers = {"Authorization": "Bearer local"}
             with httpx.Client(
                 transport=transport, base_url="http://ledger", headers=headers
