@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 
 from ..store.affinity import Wish
+from ..store.cpuset import CpuSet
 from ..store.decisions import Allocate
-from ..store.errors import Refused
-from ..store.records import EMPTY
+from ..store.packing import size
 from ..store.request import Request
 from ..store.state import State
 from ..store.words import node_list
-from .explain import banned, disappointed
-from .refusals import affinity_refusal, memory_refusal
-from .sites import memory_room
+from .explain import disappointed, objections
+from .nodesets import node_sets
+from .refusals import barred, check_nodes, named_nodes, no_memory
+from .search import most_nodes
+from .supply import Site, memory_room, verdicts
 
 POOLS = {
     "shared": "the shared pool",
@@ -22,60 +24,77 @@ POOLS = {
 
 def place_on_pool(state: State, request: Request, wishes: Sequence[Wish] = ()) -> Allocate:
     """The pod floats, unless it asks for nodes, memory or neighbours, or a neighbour repels it."""
-    pool = POOLS[request.qos]
-    particular = request.numa not in ("prefer", "spread") or request.memory or request.is_choosy
-    if not particular and not any(wish.required and wish.code != "exclusive" for wish in wishes):
-        return Allocate(request, reason=f"runs on {pool}")
-    nodes = _ranked_nodes(state, request, wishes)
-    if isinstance(request.numa, str) and particular and request.numa != "spread":
-        nodes = _enough(state, request, nodes)
-    if request.memory and (not nodes or memory_room(state, nodes) < request.memory):
-        raise memory_refusal(state, request, {})
+    reason = f"runs on {POOLS[request.qos]}"
+    repelled = any(wish.required and wish.nodes and wish.code != "exclusive" for wish in wishes)
+    if not (_is_particular(request) or repelled):
+        return Allocate(request, reason=reason)
+    check_nodes(state, request)
+    sites, (closed, _) = _sites(state, request, wishes), verdicts(wishes)
+    nodes = _choose(state, request, [site for site in sites if site.id not in closed])
+    if not nodes or closed.intersection(nodes):
+        otherwise = _choose(state, request, sites)
+        raise barred(state, request, wishes, otherwise) if otherwise else no_memory(state, request)
+    unmet = disappointed(wishes, nodes)
+    if not any(site.id in nodes for site in sites):
+        unmet.append(f"{POOLS[request.qos]} has no CPU there, so it runs elsewhere for now")
     return Allocate(
         request,
         numa_nodes=tuple(sorted(nodes)),
-        reason=f"runs on {pool}, on {node_list(list(nodes))}",
-        ruled_out=banned(state, wishes) or EMPTY,
-        unmet=tuple(disappointed(wishes, list(nodes))),
+        reason=f"{reason}, on {node_list(nodes)}",
+        ruled_out=objections(state, wishes, nodes),
+        unmet=tuple(unmet),
     )
 
 
-def _ranked_nodes(state: State, request: Request, wishes: Sequence[Wish]) -> dict[int, float]:
-    """The nodes that the pod may run on, best first, with the CPUs that no bound pod wants."""
-    common = state.shared | state.reclaim - state.owned
-    own = {"reclaimed": state.reclaim, "system": state.reserved}.get(request.qos, common)
-    usable = common | own if request.qos != "system" else own or state.shared
-    room: dict[int, float] = {
-        node.id: len(own & node.cpus) for node in state.topology.cpu_nodes if usable & node.cpus
-    }
+def pool_of(state: State, request: Request) -> CpuSet:
+    """The CPUs that a pod of this class could run on. The pools trade theirs as pods arrive."""
+    if request.qos == "system" and (reserved := state.reserved & state.topology.online):
+        return reserved
+    pooled = state.shared | state.reclaim
+    return (pooled if request.qos == "reclaimed" else pooled - state.owned) or state.topology.online
+
+
+def _is_particular(request: Request) -> bool:
+    return bool(request.numa not in ("prefer", "spread") or request.memory or request.is_choosy)
+
+
+def _sites(state: State, request: Request, wishes: Sequence[Wish]) -> list[Site]:
+    """The nodes that have CPUs of the pod's pool. `size` is in millicpus, less bound pods'."""
+    pool, (_, broken) = pool_of(state, request).mask, verdicts(wishes)
+    own = state.reclaim.mask if request.qos == "reclaimed" else pool
+    asked: dict[int, float] = {}
     for held in state.allocations.values():
-        if held.qos == request.qos:
-            for node in room.keys() & held.numa_nodes:
-                room[node] -= held.request.cpus / len(held.numa_nodes)
-    named = None if isinstance(request.numa, str) else set(request.numa)
-    if missing := (named or set()) - set(room):
-        where = f"{POOLS[request.qos]} has no CPU on {node_list(sorted(missing))}"
-        raise Refused(f"{request.pod} cannot run there: {where}", "unknown_node")
-    ruled_out = banned(state, wishes)
-    allowed = [node for node in named or room if node not in ruled_out]
-    if len(allowed) < len(named or [None]):
-        if not ruled_out:
-            raise Refused(f"{POOLS[request.qos]} has no CPU for {request.pod}", "shared_pool")
-        raise affinity_refusal(state, request, wishes, {})
-    allowed.sort(key=lambda node: (sum(node in w.nodes for w in wishes), -room[node], node))
-    return {node: room[node] for node in allowed}
+        if held.numa_nodes and held.request.qos == request.qos:
+            for node in held.numa_nodes:
+                asked[node] = asked.get(node, 0) + held.request.cpus / len(held.numa_nodes)
+    return [
+        Site(round(1000 * room), node.id, mask, broken.get(node.id, 0))
+        for node in state.topology.cpu_nodes
+        if (mask := node.cpus.mask & pool)
+        for room in [size(mask & own) - asked.get(node.id, 0)]
+    ]
 
 
-def _enough(state: State, request: Request, ranked: dict[int, float]) -> dict[int, float]:
-    """The best node that has the memory. Failing that, and unless `single`, as many as it takes."""
-    memory = request.memory or 0
-    for node, room in ranked.items():
-        if memory_room(state, [node]) >= memory and (
-            room >= request.cpus or request.numa == "single"
-        ):
-            return {node: room}
-    chosen: dict[int, float] = {}
-    for node, room in ranked.items() if request.numa != "single" else ():
-        if not chosen or memory_room(state, chosen) < memory or sum(chosen.values()) < request.cpus:
-            chosen[node] = room
-    return chosen
+def _choose(state: State, request: Request, sites: list[Site]) -> Sequence[int]:
+    """The nodes to bind the pod to. There are none if these sites lack the memory."""
+    if named_nodes(request) or request.numa == "spread" or not _is_particular(request):
+        nodes = named_nodes(request) or [site.id for site in sites]
+        return nodes if memory_room(state, nodes) >= (request.memory or 0) else []
+    most = most_nodes(state, request)
+    # A shared pod takes enough nodes for its request if it can, but is never refused for that.
+    wanted = round(1000 * request.cpus) if request.qos == "shared" else 0
+    for millicpus in (wanted, 0):
+        if nodes := _roomiest(state, sites, millicpus, request.memory or 0, most):
+            return nodes
+    return []
+
+
+def _roomiest(state: State, sites: list[Site], millicpus: int, memory: int, most: int) -> list[int]:
+    """The fewest nodes that have this much, and of those the least loaded, to even out the load."""
+    room = {site.id: site.size for site in sites}
+    sites = [site if site.size >= 0 else site._replace(size=0) for site in sites]
+    for options in node_sets(state, sites, millicpus, memory, most):
+        if options:
+            best = min(options, key=lambda o: (o.rank, -sum([room[site.id] for site in o.sites])))
+            return [site.id for site in best.sites]
+    return []

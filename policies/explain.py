@@ -1,16 +1,18 @@
-"""Why a dedicated pod got what it got."""
+"""Why a pod got what it got."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ..store.affinity import Wish
 from ..store.cpuset import CpuSet
-from ..store.packing import fewest
-from ..store.request import Request
+from ..store.packing import size, spanned
+from ..store.request import MAX_TEXT, Request
 from ..store.state import State
 from ..store.words import count, cpu_list, in_bytes, listed, node_list
-from .search import Found
-from .sites import available, memory_room
+from .search import ideal_nodes, share_unit
+from .supply import Supply, available, memory_room, usable
 
+NODES_NAMED = 8
+TERMS_NAMED = 32
 USABLE = {
     "pack": "free",
     "whole": "free in whole cores",
@@ -21,71 +23,116 @@ USABLE = {
 
 def footprint(state: State, cpus: CpuSet) -> tuple[int, int]:
     """The number of L3 groups, and of cores, that these CPUs touch."""
-    mask, caches, cores = cpus.mask, 0, 0
-    for cache, masks in state.topology.caches:
-        if cache & mask:
-            caches += 1
-            cores += len([core for core in masks if core & mask])
-    return caches, cores
+    return spanned(state.topology, cpus.mask)
 
 
-def chosen(state: State, request: Request, found: Found) -> tuple[str, list[str]]:
-    """What was chosen, and the wishes for a compact placement that it does not meet."""
-    topology, cpus = state.topology, found.cpus
-    nodes, (caches, cores) = topology.nodes_of(cpus), footprint(state, cpus)
-    unmet = []
-    if request.numa == "spread":
-        shares = [len(cpus & topology.node(node).cpus) for node in nodes]
-        lopsided = max(shares) - min(shares) > topology.threads_per_core
-        if lopsided or len(nodes) < min(len(topology.cpu_nodes), cores):
-            unmet.append(f"not spread evenly over every NUMA node: {free_by_node(state, request)}")
-    elif request.numa == "exclusive":
-        if request.cores != "pack":
-            unmet.append(f"cores: {request.cores} does not apply to whole NUMA nodes")
-    elif isinstance(request.numa, str):
-        least = max(len(nodes), -(-len(cpus) // topology.largest_cache))
-        if len(nodes) > 1 and len(nodes) > fewest(_node_sizes(state), len(cpus)):
-            unmet.append(f"split over {len(nodes)} NUMA nodes: {free_by_node(state, request)}")
-        elif request.cores == "pack" and caches > least:
-            unmet.append(f"split over {caches} L3 groups: no fewer had room")
-    cached = f" in {count(caches, 'L3 group')}" if topology.l3 else ""
-    return f"{cpu_list(cpus)} on {node_list(nodes)}: {count(cores, 'core')}{cached}", unmet
-
-
-def _node_sizes(state: State) -> list[int]:
-    return [len(node.cpus) for node in state.topology.cpu_nodes]
+def chosen(state: State, cpus: CpuSet, nodes: Sequence[int], memory: Mapping[int, int]) -> str:
+    caches, cores = footprint(state, cpus)
+    reason = f"{cpu_list(cpus)} on {node_list(nodes)}: {count(cores, 'core')}"
+    if state.topology.l3:
+        reason += f" in {count(caches, 'L3 group')}"
+    if memory:
+        reason += f", with {in_bytes(sum(memory.values()))} on {node_list([*memory])}"
+    return reason[:MAX_TEXT]
 
 
 def ruled_out(
-    state: State, request: Request, wishes: Sequence[Wish], found: Found
+    state: State, request: Request, wishes: Sequence[Wish], supply: Supply, chosen: Sequence[int]
 ) -> dict[int, str]:
-    """The nodes that could not have held the pod. Others could, but would have suited it less."""
-    why = banned(state, wishes)
+    """What was wrong with other nodes. Those not named had room, but fitted the pod less well."""
+    why = objections(state, wishes, chosen)
     if isinstance(request.numa, str) and request.numa != "spread":
-        for site in found.sites:
-            if site.id in found.nodes:
+        free = USABLE[request.cores if request.numa != "exclusive" else "pack"]
+        for most, node, mask, _ in supply.sites:
+            if node in chosen:
                 continue
-            if site.size < request.cpus:
-                why[site.id] = f"{site.size} {USABLE[request.cores]}"
-            elif request.memory and (room := memory_room(state, [site.id])) < request.memory:
-                why[site.id] = f"{in_bytes(room)} of memory free"
+            if size(mask) < request.cpus:
+                why[node] = f"only {size(mask)} {free}"
+            elif most < request.cpus:
+                why[node] = f"shared pods bound there can spare only {most}"
+            elif request.memory and (room := memory_room(state, [node])) < request.memory:
+                why[node] = f"only {in_bytes(room)} of memory free"
     return why
 
 
-def banned(state: State, wishes: Sequence[Wish]) -> dict[int, str]:
-    """For each node that a required term rules out, the first such term."""
-    required = [wish for wish in reversed(wishes) if wish.required]
-    nodes = [node.id for node in state.topology.cpu_nodes] if required else []
-    return {node: wish.broken for wish in required for node in nodes if node in wish.nodes}
+def objections(state: State, wishes: Sequence[Wish], chosen: Sequence[int]) -> dict[int, str]:
+    """For each node that a term kept a pod off, the first such term: a required one if any is."""
+    why: dict[int, str] = {}
+    for wish in sorted(wishes, key=lambda wish: not wish.required):
+        if wish.nodes.isdisjoint(chosen) or wish.required:
+            why = dict.fromkeys(wish.nodes, wish.broken[:MAX_TEXT]) | why
+    return why and {node.id: why[node.id] for node in state.topology.cpu_nodes if node.id in why}
+
+
+def unmet(
+    state: State,
+    request: Request,
+    wishes: Sequence[Wish],
+    cpus: CpuSet,
+    nodes: Sequence[int],
+    memory: Mapping[int, int],
+) -> tuple[str, ...]:
+    """Each preference of a dedicated pod that these CPUs, on these nodes, do not meet."""
+    homes = state.topology.memory_homes
+    remote = memory and sorted(memory.keys() - {homes[node] for node in nodes})
+    return (
+        *_unmet_numa(state, request, cpus, nodes),
+        *_unmet_cores(state, request, cpus, nodes),
+        *([f"some memory is on {node_list([*remote])}, away from its CPUs"] if remote else ()),
+        *disappointed(wishes, nodes),
+    )
 
 
 def disappointed(wishes: Sequence[Wish], nodes: Sequence[int]) -> list[str]:
-    return [wish.broken for wish in wishes if not wish.nodes.isdisjoint(nodes)][:32]
+    broken = [wish.broken[:MAX_TEXT] for wish in wishes if not wish.nodes.isdisjoint(nodes)]
+    return broken[:TERMS_NAMED]
 
 
-def free_by_node(state: State, request: Request) -> str:
-    cpus = available(state, request)
-    first, *others = [(len(cpus & node.cpus), node.id) for node in state.topology.cpu_nodes]
-    amounts = [f"{count(first[0], 'CPU')} free on node {first[1]}"]
-    amounts += [f"{free} on node {node}" for free, node in others]
-    return f"there {'is' if first[0] == 1 else 'are'} {listed(amounts)}"
+def _unmet_numa(
+    state: State, request: Request, cpus: CpuSet, nodes: Sequence[int]
+) -> Iterator[str]:
+    topology, numa = state.topology, request.numa
+    if numa == "spread":
+        unit = share_unit(state, request)
+        shares = [size(cpus.mask & node.cpus.mask) for node in topology.cpu_nodes]
+        if max(shares) - min(shares) > unit or len(nodes) < min(len(shares), len(cpus) // unit):
+            yield "not spread evenly over every NUMA node"
+    elif not isinstance(numa, str):
+        if any(len(cpus & topology.cpus_on([node])) != n for node, n in numa.items()):
+            yield f"not split as {by_node(numa)}"
+    elif len(nodes) > 1 and len(nodes) > (ideal := ideal_nodes(state, request)):
+        yield f"split over {len(nodes)} NUMA nodes, where {ideal} would do on an empty machine"
+
+
+def _unmet_cores(
+    state: State, request: Request, cpus: CpuSet, nodes: Sequence[int]
+) -> Iterator[str]:
+    topology, mode = state.topology, request.cores
+    if request.numa == "exclusive":
+        if mode != "pack":
+            yield f"cores: {mode} does not apply to whole NUMA nodes"
+    elif mode in ("whole", "spread") and usable(topology, request, cpus.mask) != cpus.mask:
+        yield "not in whole cores" if mode == "whole" else "not one thread a core"
+    elif mode != "spread" and isinstance(request.numa, str) and request.numa != "spread":
+        caches, cores = footprint(state, cpus)
+        least = max(len(nodes), -(-len(cpus) // topology.largest_cache))
+        if topology.l3 and caches > least:
+            yield f"split over {caches} L3 groups, where {least} would do"
+        if cores > (least := -(-len(cpus) // topology.threads_per_core)):
+            yield f"split over {cores} cores, where {least} would do"
+
+
+def free_by_node(state: State, request: Request, mask: int = -1) -> dict[int, int]:
+    mask &= available(state, request).mask
+    return {node.id: size(node.cpus.mask & mask) for node in state.topology.cpu_nodes}
+
+
+def by_node(amounts: Mapping[int, int], first: str = "") -> str:
+    """`2 on node 0 and 3 on node 1`, with a word after the first. Of many nodes, the largest."""
+    nodes = sorted(sorted(amounts, key=amounts.__getitem__, reverse=True)[:NODES_NAMED])
+    parts = [f"{amounts[node]} on node {node}" for node in nodes]
+    if first:
+        parts[0] = f"{count(amounts[nodes[0]], 'CPU')} {first} on node {nodes[0]}"
+    if others := len(amounts) - len(nodes):
+        parts.append(f"no more than that on {count(others, 'other node')}")
+    return listed(parts, NODES_NAMED + 1)

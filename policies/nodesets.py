@@ -1,78 +1,144 @@
 """Choosing several NUMA nodes at once, without trying every subset."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache
 from heapq import nlargest
+from itertools import islice
 from operator import add
 from typing import NamedTuple
 
+from ..store.packing import fewest, once_per_machine
 from ..store.state import State
-from .sites import Site, memory_room
+from ..store.topology import Topology
+from .supply import Site, memory_room
 
-STEPS = 512  # Enough to see every pair of 8 nodes. Larger machines get a narrower search.
+EFFORT = 512  # Enough to see every set of up to 6 nodes. Larger machines get a narrower search.
+SETS_OFFERED = 32
+OTHER_SOCKET = 2**-20  # Added to a distance, to settle ties and nothing else.
 
 
 class NodeSet(NamedTuple):
-    """Sorts best first: by preferences broken, distance between its nodes, sockets, then room."""
+    """Sorts best first: by preferred terms broken, the distance between its nodes, then room."""
 
     broken: int
-    distance: int
-    sockets: int
+    distance: float
     size: int
     sites: tuple[Site, ...]
 
+    @property
+    def rank(self) -> tuple[int, int]:
+        """Between sets of one rank, the way that they pack decides."""
+        return self.broken, int(self.distance)
+
 
 def node_sets(
-    state: State, sites: Sequence[Site], width: int, cpus: int, memory: int
-) -> list[NodeSet]:
-    """The best sets of `width` nodes that have this many CPUs and bytes between them."""
-    if width == 1:
-        return sorted(
-            NodeSet(site.broken, 0, 1, site.size, (site,))
-            for site in sites
-            if site.size >= cpus and (not memory or memory_room(state, [site.id]) >= memory)
-        )
-    return sorted(_beam_search(state, sorted(sites, reverse=True), width, cpus, memory))
+    state: State, sites: Sequence[Site], cpus: int, memory: int, most: int
+) -> Iterator[list[NodeSet]]:
+    """The best sets of one node that have this many CPUs and bytes, then of two, up to `most`."""
+    rooms = {site.id: memory_room(state, [site.id]) for site in sites} if memory else {}
+    least = fewest([site.size for site in sites], cpus)
+    if memory:
+        if memory > memory_room(state, rooms):
+            return
+        least = max(least, fewest([*rooms.values()], memory))
+    if least == 1 <= most:
+        fitting = (site for site in sites if site.size >= cpus and rooms.get(site.id, 0) >= memory)
+        yield [NodeSet(site.broken, 0, site.size, (site,)) for site in sorted(fitting, key=_snug)]
+    largest_first = sorted(sites, key=lambda site: -site.size)
+    for width in range(max(2, least), min(most, len(sites)) + 1):
+        search = _Search(state, largest_first, rooms, width, cpus, memory)
+        # CPUs alone never lead a search into a dead end, but CPUs and memory together can.
+        yield search.run(EFFORT) or search.run(16 * EFFORT)
 
 
-def _beam_search(
-    state: State, sites: list[Site], width: int, cpus: int, memory: int
-) -> list[NodeSet]:
-    """Grow the nearest few sets a node at a time, keeping only those that can still be finished."""
-    topology = state.topology
-    rooms = [memory_room(state, [site.id]) if memory else 0 for site in sites]
+def _snug(site: Site) -> tuple[int, int]:
+    return site.broken, site.size
 
-    def can_finish(members: frozenset[int], size: int) -> bool:
-        missing = width - len(members)
-        others = [index for index in range(len(sites)) if index not in members]
-        if size + sum(sites[index].size for index in others[:missing]) < cpus:
-            return False
-        held = memory and memory_room(state, [sites[index].id for index in members])
-        return not memory or held + sum(nlargest(missing, (rooms[i] for i in others))) >= memory
 
-    # Each set has its totals, and the distance from all of its members to each site.
-    beam = {frozenset[int](): (0, 0, 0, [0] * len(sites))}
-    for step in range(width):
-        roomy = -1 if step < width - 1 else 1  # Start with room to spare, and end snugly.
-        grown = [
-            (broken + site.broken, distance + reach[index], size + site.size, index, members)
-            for members, (broken, distance, size, reach) in beam.items()
-            for index, site in enumerate(sites)
-            if index not in members
-        ]
-        grown.sort(key=lambda option: (option[0], option[1], roomy * option[2]))
-        before, beam = beam, {}
-        for broken, distance, size, index, members in grown:
-            if (larger := members | {index}) not in beam and can_finish(larger, size):
-                distances = topology.round_trips[sites[index].id]
-                reach = list(map(add, before[members][3], (distances[site.id] for site in sites)))
-                beam[larger] = broken, distance, size, reach
-                if len(beam) * len(sites) * width >= STEPS:
-                    break
+class _Search(NamedTuple):
+    """A beam search. A set is a mask over `sites`, which has the largest first."""
 
-    def finished(members: frozenset[int], broken: int, distance: int, size: int) -> NodeSet:
-        chosen = tuple(sites[index] for index in sorted(members))
-        mask = topology.cpus_on(site.id for site in chosen).mask
-        sockets = sum(bool(socket.mask & mask) for socket in topology.sockets)
-        return NodeSet(broken, distance, sockets, size, chosen)
+    state: State
+    sites: list[Site]
+    rooms: dict[int, int]
+    width: int
+    cpus: int
+    memory: int
 
-    return [finished(members, *totals[:3]) for members, totals in beam.items()]
+    def run(self, effort: int) -> list[NodeSet]:
+        """Grow the nearest few sets a node at a time, keeping those that can still be finished."""
+        sites, distances = self.sites, _distances(self.state.topology)
+        kept = max(1, effort // (len(sites) * self.width))
+        # Each set has its totals, and the distance from all of its members to each site.
+        beam = {0: (0, 0.0, 0, [0.0] * len(sites))}
+        for missing in reversed(range(self.width)):
+            roomy = -1 if missing else 1  # Start with room to spare, and end snugly.
+            grown = sorted(
+                (broken + site.broken, distance + reach[n], roomy * (size + site.size), members, n)
+                for members, (broken, distance, size, reach) in beam.items()
+                for n, site in enumerate(sites)
+                if not members >> n & 1 and (missing or size + site.size >= self.cpus)
+            )
+            if 0 in beam and len(grown) > kept:
+                radii = self._radii()
+                grown.sort(key=lambda option: (option[0], radii[option[-1]]))
+            before, beam = beam, {}
+            for broken, distance, size, members, n in grown:
+                larger = members | 1 << n
+                if larger not in beam and self._can_finish(larger, abs(size), missing):
+                    row, reach = distances[sites[n].id], before[members][3]
+                    if missing:
+                        reach = list(map(add, reach, [row[site.id] for site in sites]))
+                    beam[larger] = broken, distance, abs(size), reach
+                    if len(beam) == (kept if missing else SETS_OFFERED):
+                        break
+        return [NodeSet(*totals[:3], self._members(members)) for members, totals in beam.items()]
+
+    def _members(self, members: int) -> tuple[Site, ...]:
+        return tuple([site for n, site in enumerate(self.sites) if members >> n & 1])
+
+    def _can_finish(self, members: int, size: int, missing: int) -> bool:
+        if size < self.cpus:
+            others = (site.size for n, site in enumerate(self.sites) if not members >> n & 1)
+            if size + sum(islice(others, missing)) < self.cpus:
+                return False
+        if not self.memory:
+            return True
+        held = memory_room(self.state, [site.id for site in self._members(members)])
+        rooms = (self.rooms[site.id] for site in self._members(~members))
+        return held + sum(nlargest(missing, rooms)) >= self.memory
+
+    def _radii(self) -> list[float]:
+        """How far from each site one must look to find the CPUs: where it is best to start."""
+        sizes = {site.id: site.size for site in self.sites}
+
+        @cache
+        def enough(nodes: frozenset[int]) -> bool:
+            largest = sorted([sizes.get(node, 0) for node in nodes])[-self.width :]
+            return len(largest) == self.width and sum(largest) >= self.cpus
+
+        circles = _circles(self.state.topology)
+        return [next(r for r, nodes in circles[site.id] if enough(nodes)) for site in self.sites]
+
+
+@once_per_machine
+def _distances(topology: Topology) -> dict[int, dict[int, float]]:
+    def row(node: int) -> dict[int, float]:
+        mates, trips = topology.same_socket([node]), topology.round_trips[node]
+        return {to: trip + OTHER_SOCKET * (to not in mates) for to, trip in trips.items()}
+
+    return {node.id: row(node.id) for node in topology.cpu_nodes}
+
+
+@once_per_machine
+def _circles(topology: Topology) -> dict[int, list[tuple[float, frozenset[int]]]]:
+    """Around each node, ever larger radii and the nodes within them."""
+
+    @cache  # Equal circles are then one object, which is quick to look up.
+    def circle(*nodes: int) -> frozenset[int]:
+        return frozenset(nodes)
+
+    return {
+        node: [(r, circle(*(to for to in row if row[to] <= r))) for r in sorted({*row.values()})]
+        for node, row in _distances(topology).items()
+    }

@@ -16,7 +16,7 @@ from .binding import place_on_pool
 from .pools import making_way, reclaim
 from .refusals import refusal
 from .search import find
-from .sites import bind
+from .supply import bind, survey
 
 
 def place(state: State, request: Request) -> list[Event]:
@@ -25,14 +25,12 @@ def place(state: State, request: Request) -> list[Event]:
     if is_repeat(state, request):
         return []
     choose = place_dedicated if request.qos == "dedicated" else place_on_pool
+    sizing = reclaim(state) if request.qos == "reclaimed" and not state.reclaim else []
     try:
-        allocate = choose(state, request, state.wishes(request))
+        allocate = choose(state.after(*sizing) if sizing else state, request, state.wishes(request))
     except Refused as error:
         return [Refuse.of(request, error)]
-    if request.qos == "reclaimed":
-        first = not any(held.qos == "reclaimed" for held in state.allocations.values())
-        return [*reclaim(state), allocate] if first and not state.reclaim else [allocate]
-    return [*making_way(state, allocate), allocate]
+    return [*sizing, *making_way(state, allocate), allocate]
 
 
 def is_repeat(state: State, request: Request) -> bool:
@@ -45,20 +43,25 @@ def is_repeat(state: State, request: Request) -> bool:
 
 def place_dedicated(state: State, request: Request, wishes: Sequence[Wish] = ()) -> Allocate:
     """The best CPUs for a request, with the reasons for them, or `Refused`."""
-    tried, relaxed = request, []
-    found = find(state, tried, wishes)
-    if not found and not request.cores_required and request.cores in ("whole", "spread"):
-        tried, relaxed = replace(request, cores="pack"), [f"cores: {request.cores} did not fit"]
-        found = find(state, tried, wishes)
-    if not found:
+    for tried in attempts(request):
+        supply = survey(state, tried, wishes)
+        if found := find(state, tried, supply):
+            break
+    else:
         raise refusal(state, tried, wishes)
-    reason, unmet = explain.chosen(state, tried, found)
     nodes = state.topology.nodes_of(found.cpus)
+    memory = bind(state, request.memory, nodes, found.nodes) if request.memory else EMPTY
     return Allocate(
         request,
         found.cpus,
-        reason=reason,
-        memory=bind(state, request.memory, nodes, found.nodes) if request.memory else EMPTY,
-        ruled_out=explain.ruled_out(state, tried, wishes, found) or EMPTY,
-        unmet=(*relaxed, *unmet, *explain.disappointed(wishes, nodes)),
+        memory=memory,
+        reason=explain.chosen(state, found.cpus, nodes, memory),
+        ruled_out=explain.ruled_out(state, tried, wishes, supply, found.nodes),
+        unmet=explain.unmet(state, request, wishes, found.cpus, nodes, memory),
     )
+
+
+def attempts(request: Request) -> list[Request]:
+    """The request, and then, if its `cores` is only a preference, the request without it."""
+    optional = request.cores in ("whole", "spread") and not request.cores_required
+    return [request, replace(request, cores="pack")] if optional else [request]

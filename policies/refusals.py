@@ -1,4 +1,4 @@
-"""Why a pod got nothing, in words and in numbers."""
+"""Why a pod got nothing, in words and in numbers, and what would help."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,108 +9,163 @@ from ..store.cpuset import CpuSet
 from ..store.errors import Refused
 from ..store.request import Request
 from ..store.state import State
-from ..store.words import count, in_bytes, listed, node_list
-from .explain import banned, free_by_node
-from .search import find
-from .sites import available, spare, usable
+from ..store.words import count, cpu_list, in_bytes, listed, node_list
+from .explain import by_node, free_by_node, objections
+from .search import find, most_nodes
+from .supply import available, memory_room, survey, usable
 
 
 def refusal(state: State, request: Request, wishes: Sequence[Wish] = ()) -> Refused:
-    """Name the cause: the first demand without which the pod would have fitted."""
-    cpus, topology = available(state, request), state.topology
-    free = {node.id: len(cpus & node.cpus) for node in topology.cpu_nodes}
-    numbers: dict[str, object] = {"needed": request.cpus, "free": free}
-    needed = count(request.cpus, "kernel-isolated CPU" if request.isolated else "CPU")
-    plain = replace(request, memory=None)
-    if not isinstance(request.numa, str) and (unknown := set(request.numa) - set(free)):
-        code, cause = "unknown_node", f", and there are none on {node_list(sorted(unknown))}"
-    elif len(cpus) < request.cpus:
-        code, cause = "insufficient_cpus", f", and {free_by_node(state, request)}"
-    elif wishes and find(state, request):
-        return affinity_refusal(state, request, wishes, numbers)
-    elif request.memory and find(state, plain):
-        return memory_refusal(state, request, numbers)
-    elif request.cores != "pack" and find(state, replace(plain, cores="pack")):
-        code, cause = "cores", _cores_cause(state, request, cpus, numbers)
-    elif spare(state, request) < request.cpus or _fits_on_paper(request, free):
-        numbers["spare"] = max(0, spare(state, request))
-        code, cause = "shared_pool", _pool_cause(state, request)
-    else:
-        code, cause = "fragmented", f" {_where(request)}, and {free_by_node(state, request)}"
-    return Refused(f"{request.pod} needs {needed}{cause}", code, numbers)
+    """Name the cause: drop one demand after another, and blame the one that lets the pod fit."""
+    check_nodes(state, request)
+    if len(available(state, request)) < request.cpus:
+        return _too_few(state, request)
+    if any(wish.required for wish in wishes) and (found := _fit(state, request)):
+        return barred(state, request, wishes, found)
+    without_memory = replace(request, memory=None)
+    if request.memory and _fit(state, without_memory):
+        return no_memory(state, request)
+    if _fit(state, without_memory, sparing=False):
+        return _pool_needs_them(state, request)
+    if request.cores != "pack" and _fit(state, replace(without_memory, cores="pack"), False):
+        return _wrong_cores(state, request)
+    return _fragmented(state, request)
 
 
-def affinity_refusal(
-    state: State, request: Request, wishes: Sequence[Wish], numbers: Mapping[str, object]
-) -> Refused:
-    why = banned(state, wishes)
-    nodes_by_cause: dict[str, list[int]] = {}
-    for node, cause in sorted(why.items()):
-        nodes_by_cause.setdefault(cause, []).append(node)
-    causes = listed([f"{node_list(ids)} ({c})" for c, ids in nodes_by_cause.items()], 4)
-    rest = "" if len(why) == len(state.topology.cpu_nodes) else "; the other nodes have no room"
-    code = next(wish.code for wish in wishes if wish.required and wish.broken in nodes_by_cause)
-    return Refused(
-        f"{request.pod} cannot go on {causes}{rest}", code, {**numbers, "ruled_out": why}
-    )
-
-
-def memory_refusal(state: State, request: Request, numbers: Mapping[str, object]) -> Refused:
-    homes = state.topology.memory_homes
-    rooms = {node.id: state.memory_free(homes[node.id]) for node in state.topology.cpu_nodes}
-    left = [f"{in_bytes(max(0, b))} on node {node}" for node, b in rooms.items() if b is not None]
-    return Refused(
-        f"{request.pod} needs {in_bytes(request.memory or 0)} of memory beside its CPUs, "
-        f"and what is left to bind is {listed(left)}",
-        "insufficient_memory",
-        {**numbers, "memory_needed": request.memory, "memory_free": rooms},
-    )
-
-
-def _where(request: Request) -> str:
+def check_nodes(state: State, request: Request) -> None:
+    """A request may name only nodes that have CPUs."""
     if not isinstance(request.numa, str):
-        return "as " + listed([f"{n} on node {node}" for node, n in request.numa.items()])
-    return "on one NUMA node" if request.numa == "single" else "on as few NUMA nodes as hold them"
+        known = [node.id for node in state.topology.cpu_nodes]
+        if unknown := sorted(set(named_nodes(request)).difference(known)):
+            cause = f"but this machine has CPUs only on {node_list(known)}"
+            raise Refused(f"{request.pod} asks for {node_list(unknown)}, {cause}", "unknown_node")
 
 
-def _fits_on_paper(request: Request, free: Mapping[int, int]) -> bool:
-    """Whether the nodes have the CPUs, so that only the shared pool's claim is in the way."""
-    if not isinstance(request.numa, str):
-        return all(free[node] >= needed for node, needed in request.numa.items())
-    return max(free.values()) >= request.cpus or request.numa not in ("single", "restricted")
+def named_nodes(request: Request) -> list[int]:
+    """The nodes that a request has a count on. A pod that requests no CPU has only counts of 0."""
+    counts = {} if isinstance(request.numa, str) else request.numa
+    return [node for node in counts if counts[node]] or list(counts)
 
 
-def _pool_cause(state: State, request: Request) -> str:
-    floors = [f"{max(0, n)} on node {node}" for node, n in state.spare_by_node().items()]
-    where = f" (and only {listed(floors)})" if floors else ""
-    whole = " on whole NUMA nodes" if request.numa == "exclusive" else ""
-    return (
-        f"{whole}, and the shared pool can spare {max(0, spare(state, request))}{where}: "
-        "it keeps what shared pods requested, and never less than one CPU"
-    )
+def barred(state: State, request: Request, wishes: Sequence[Wish], nodes: Sequence[int]) -> Refused:
+    """Required terms are in the way. But for them, the pod would go on `nodes`."""
+    required = [wish for wish in wishes if wish.required]
+    why = objections(state, required, ())
+    blocked: dict[str, list[int]] = {}
+    for node, term in why.items():
+        blocked.setdefault(term, []).append(node)
+    terms = listed([f"{node_list(ids)} ({term})" for term, ids in blocked.items()], 4)
+    if len(why) < len(state.topology.cpu_nodes) and not named_nodes(request):
+        terms += ", and does not fit elsewhere"
+    code = next(wish.code for wish in required if not wish.nodes.isdisjoint(nodes))
+    advice = {
+        "affinity": "Start the pod that it wants first, or make room beside it",
+        "anti_affinity": "Move or release the other pod, or make the term preferred",
+        "exclusive": "Move or release the other pod",
+    }
+    message = f"cannot go on {terms}. {advice.get(code, 'Change the term')}"
+    return _refused(state, request, code, message, ruled_out=why)
 
 
-def _cores_cause(state: State, request: Request, cpus: CpuSet, numbers: dict[str, object]) -> str:
-    topology = state.topology
-    suitable = CpuSet.from_mask(usable(state, request, cpus.mask))
-    by_node = {node.id: len(suitable & node.cpus) for node in topology.cpu_nodes}
-    numbers["usable"] = by_node
-    spread = listed([f"{number} on node {node}" for node, number in by_node.items()])
-    if request.cores == "spread":
-        return f" on separate cores, and the cores with a free thread number {spread}"
-    sizes = sorted({len(core) for core in topology.cores})
-    if request.cores == "whole" and len(sizes) == 1 and request.cpus % sizes[0]:
-        return f" in whole cores, and cores here have {sizes[0]} threads; ask for a multiple"
-    siblings = topology.siblings(cpus - suitable) - cpus
-    holders = [
-        f"{held.pod} ({held.cpus & siblings})"
-        for held in state.allocations.values()
-        if held.cpus & siblings
+def no_memory(state: State, request: Request) -> Refused:
+    nodes = named_nodes(request) or [node.id for node in state.topology.cpu_nodes]
+    homes, free = state.topology.memory_homes, free_by_node(state, request)
+    rooms = {n: memory_room(state, [n]) for n in nodes if state.memory_free(homes[n]) is not None}
+    dedicated = request.qos == "dedicated"
+    left = [
+        f"node {node} has {in_bytes(rooms[node])}"
+        + (f" and {count(free[node], 'CPU')}" if dedicated else "")
+        for node in sorted(rooms, key=rooms.__getitem__, reverse=True)[:8]
     ]
-    holders += [f"the system ({taken})" for taken in [state.reserved & siblings] if taken]
-    whole = f"whole cores hold {spread}" if suitable else "no whole core is"
-    held_by = f"; the siblings are held by {listed(holders)}" if holders else ""
-    if len(suitable) > spare(state, request):
-        held_by += f"; the shared pool can spare {spare(state, request)}"
-    threads = f"{count(len(cpus), 'thread')} {'is' if len(cpus) == 1 else 'are'} free"
-    return f" in whole cores; {threads}, but {whole}{held_by}"
+    message = (
+        f"{_needs(state, request)} with {in_bytes(request.memory or 0)} of memory, but "
+        f"{'; '.join(left)} free. Release a pod that binds memory, or ask for less"
+    )
+    numbers = {"memory_needed": request.memory, "memory_free": rooms}
+    return _refused(state, request, "insufficient_memory", message, **numbers)
+
+
+def _fit(state: State, request: Request, sparing: bool = True) -> Sequence[int]:
+    """The nodes that a request would get if no term applied, if any."""
+    found = find(state, request, survey(state, request, sparing=sparing))
+    return found.nodes if found else ()
+
+
+def _too_few(state: State, request: Request) -> Refused:
+    advice = "Release a pod, or ask for fewer"
+    if request.isolated and not state.topology.isolated:
+        advice = "This machine has none: boot it with isolcpus, or drop isolated"
+    elif state.cordoned:
+        advice += f", or lift the cordon on {cpu_list(state.cordoned)}"
+    message = f"{_needs(state, request)}, but {_has_free(state, request)}. {advice}"
+    return _refused(state, request, "insufficient_cpus", message)
+
+
+def _fragmented(state: State, request: Request) -> Refused:
+    advice = "Move or release a pod"
+    if isinstance(request.numa, str):
+        advice += ", or let it span more nodes with numa: prefer"
+    message = f"{_needs(state, request)}, but {_has_free(state, request)}. {advice}"
+    return _refused(state, request, "fragmented", message)
+
+
+def _pool_needs_them(state: State, request: Request) -> Refused:
+    spare = max(0, state.spare(arriving=request))
+    limits = {node: max(0, most) for node, most in state.spare_by_node().items()}
+    message = f"{_needs(state, request)}, but the shared pool can spare only {spare}"
+    if limits:
+        message += f" in all, {by_node(limits)}"
+    message += ": it keeps what shared pods requested, and at least one CPU"
+    message += ". Release a pod, or ask for fewer"
+    return _refused(state, request, "shared_pool", message, spare=spare, spare_by_node=limits)
+
+
+def _wrong_cores(state: State, request: Request) -> Refused:
+    topology, free = state.topology, available(state, request)
+    suitable = CpuSet.from_mask(usable(topology, request, free.mask))
+    amounts = free_by_node(state, request, suitable.mask)
+    counts = [request.cpus] if isinstance(request.numa, str) else request.numa.values()
+    threads, sizes = topology.threads_per_core, {len(core) for core in topology.cores}
+    if request.cores == "spread":
+        cause = f"the cores with a free thread are {by_node(amounts)}. Ask for fewer"
+    elif request.cores == "whole" and sizes == {threads} and any(n % threads for n in counts):
+        cause = f"cores here have {threads} threads. Ask for a multiple of {threads}"
+    else:
+        whole = f"whole cores hold {by_node(amounts)}" if suitable else "no whole core"
+        cause = f"what is free is {count(len(free), 'thread')} and {whole}"
+        if holders := _holders(state, topology.siblings(free - suitable) - free):
+            cause += f"; the siblings are held by {listed(holders)}"
+        cause += ". Move or release a pod"
+    message = f"{_needs(state, request)}, but {cause}, or use cores: pack"
+    return _refused(state, request, "cores", message, usable=amounts)
+
+
+def _holders(state: State, cpus: CpuSet) -> list[str]:
+    shares = [(str(held.pod), held.cpus) for held in state.allocations.values() if held.cpus.mask]
+    shares += [("the reservation", state.reserved), ("a cordon", state.cordoned)]
+    return [f"{holder} ({cpus & share})" for holder, share in shares if cpus.mask & share.mask]
+
+
+def _needs(state: State, request: Request) -> str:
+    """The request in words."""
+    needs = f"needs {count(request.cpus, 'kernel-isolated CPU' if request.isolated else 'CPU')}"
+    if request.numa == "exclusive":
+        return f"{needs} as whole NUMA nodes"
+    shapes = {"whole": " in whole cores", "isolate": " on cores of its own"}
+    needs += " on separate cores" if request.cores == "spread" else shapes.get(request.cores, "")
+    if not isinstance(request.numa, str):
+        nodes = named_nodes(request)
+        return f"{needs} ({by_node(request.numa)})" if nodes[1:] else f"{needs} on node {nodes[0]}"
+    if request.numa in ("single", "restricted"):
+        most = most_nodes(state, request)
+        return f"{needs} on {'one NUMA node' if most == 1 else f'at most {most} NUMA nodes'}"
+    return needs
+
+
+def _has_free(state: State, request: Request) -> str:
+    return f"the machine has {by_node(free_by_node(state, request), 'free')}"
+
+
+def _refused(state: State, request: Request, code: str, message: str, **more: object) -> Refused:
+    numbers: Mapping[str, object] = {"needed": request.cpus, "free": free_by_node(state, request)}
+    return Refused(f"{request.pod} {message}", code, {**numbers, **more})

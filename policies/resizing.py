@@ -4,16 +4,21 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from ..store.affinity import Wish
 from ..store.allocation import Allocation
 from ..store.cpuset import NO_CPUS, CpuSet, union
-from ..store.decisions import Event, Refuse, Resize
-from ..store.errors import Refused
-from ..store.packing import best_pack, pack
-from ..store.request import Request
+from ..store.decisions import Allocate, Event, Refuse, Release, Resize
+from ..store.errors import Refused, Unsafe
+from ..store.packing import pack
+from ..store.request import MAX_TEXT, Request
 from ..store.state import State
 from ..store.words import count, cpu_list, node_list
+from . import explain
+from .growth import extended
+from .placement import attempts
 from .pools import making_way
-from .sites import UNLIMITED, available, fill, survey
+from .search import share_unit
+from .supply import available, survey
 
 
 def resize(state: State, uid: str, cpus: float) -> list[Event]:
@@ -22,129 +27,171 @@ def resize(state: State, uid: str, cpus: float) -> list[Event]:
     request = _resized(held, cpus).checked()
     if request.cpus == held.request.cpus:
         return []
+    without = state.after(Release(held.pod.uid))
     try:
-        chosen = _new_cpus(state, held, request) if held.qos == "dedicated" else NO_CPUS
+        change = _change(state, held, request, available(without, request))
     except Refused as error:
         return [Refuse.of(request, error)]
-    if not isinstance(request.numa, str) and chosen:
-        nodes = map(state.topology.node, state.topology.nodes_of(chosen))
-        request = replace(request, numa={node.id: len(chosen & node.cpus) for node in nodes})
-    changes = {"adding": chosen - held.cpus, "giving back": held.cpus - chosen}
-    reason = f"from {held.request.cpus:g} to {count(request.cpus, 'CPU')}"
-    reason += "".join(f", {verb} {cpu_list(some)}" for verb, some in changes.items() if some)
-    change = Resize(request, chosen, numa_nodes=held.numa_nodes, memory=held.memory, reason=reason)
-    return [*making_way(state, change), change]
+    arrival = Allocate(change.request, change.cpus, numa_nodes=held.numa_nodes)
+    return [*making_way(without, arrival), change]
 
 
 def _resized(held: Allocation, cpus: float) -> Request:
     """The pod's request with a new size. Its only sliced app container, if it has one, follows."""
     request = replace(held.request, cpus=cpus)
+    if held.qos != "dedicated":
+        return request
+    total = int(replace(request, numa="prefer", containers=None).checked().cpus)
+    if not isinstance(request.numa, str):  # The counts are redone once the CPUs are known.
+        request = replace(request, numa={min(held.numa_nodes, default=0): total})
     containers = request.containers or ()
     running = [one for one in containers if one.role != "init" and not one.shared]
     apps = [one for one in running if one.role == "app"]
     if len(apps) == 1 and all(one.cpus for one in running):
-        size = max(1, cpus - sum(one.cpus for one in running) + apps[0].cpus)
-        containers = tuple(replace(one, cpus=size) if one is apps[0] else one for one in containers)
-        request = replace(request, containers=containers)
-    if not isinstance(request.numa, str) and held.qos == "dedicated":
-        request = replace(request, numa={held.numa_nodes[0]: max(0, int(cpus))})  # Recounted later.
+        app = replace(apps[0], cpus=max(1, total - sum(c.cpus for c in running if c not in apps)))
+        request = replace(request, containers=tuple(app if c in apps else c for c in containers))
     return request
 
 
-def _new_cpus(state: State, held: Allocation, request: Request) -> CpuSet:
-    cpus, wanted = held.cpus & state.topology.online, int(request.cpus)
+def _change(state: State, held: Allocation, request: Request, sound: CpuSet) -> Resize:
+    """The first choice of CPUs that the store accepts: a shrinking pod may strand a partner.
+
+    `sound` is all that the pod could hold. Facts may have spoilt some of what it has.
+    """
+    if held.qos != "dedicated":
+        return _describe(state, held, request, NO_CPUS)
+    obstacle = None
+    for cpus in _choices(state, held, request, sound):
+        change = _describe(state, held, request, cpus)
+        try:
+            state.after(change)
+        except Unsafe as error:
+            obstacle = Refused(f"{_cannot(held, request)}: {error}", error.code)
+        else:
+            return change
+    raise obstacle or _refusal(state, held, request, sound)
+
+
+def _choices(state: State, held: Allocation, request: Request, sound: CpuSet) -> Iterator[CpuSet]:
+    cpus = held.cpus & sound
     if request.numa == "exclusive":
-        if wanted > len(cpus):
-            has = f"{node_list(held.numa_nodes)}, with {count(len(cpus), 'CPU')}"
-            raise Refused(f"{held.pod} has all of {has}, and cannot grow in place", "exclusive")
-        return cpus
-    for cores in (request.cores, "pack")[: 1 if request.cores_required or request.withholds else 2]:
-        tried = replace(request, cores=cores)
-        chosen = (_grown if wanted > len(cpus) else _shrunk)(state, held, tried, cpus)
-        if len(chosen) == wanted:
-            return chosen
-    free = available(state, request)
-    by_node = {node.id: len(free & node.cpus) for node in state.topology.cpu_nodes}
-    shape = "" if request.cores == "pack" else f" with cores: {request.cores}"
-    raise Refused(
-        f"{held.pod} cannot go from {len(cpus)} to {wanted} CPUs in place{shape}, and keeps "
-        f"{cpus}: {sum(by_node[node] for node in state.topology.nodes_of(cpus))} are free on its "
-        f"NUMA nodes and {len(free)} in all, and the shared pool can spare {max(0, state.spare())}",
-        "insufficient_cpus" if wanted - len(cpus) > len(free) else "cannot_resize",
-        {"needed": wanted, "held": len(cpus), "free": by_node},
-    )
+        yield from [cpus] if request.cpus <= len(cpus) else []
+        return
+    for tried in attempts(request):
+        if request.cpus >= len(cpus):
+            options = [_grown(state, held, tried, sound)]
+        else:
+            anchors = _anchors(state, held, tried, cpus)
+            options = [_shrunk(state, held, tried, cpus, first) for first in (NO_CPUS, anchors)]
+        yield from (option for option in options if len(option) == request.cpus)
 
 
-def _shrunk(state: State, held: Allocation, request: Request, cpus: CpuSet) -> CpuSet:
-    topology, kept = state.topology, NO_CPUS
-    unchanged = [c for c in request.containers or () if c in (held.request.containers or ())]
-    slices = union(held.containers.get(c.name, NO_CPUS) for c in unchanged if c.role != "init")
-    for layer in (slices, cpus - union(held.grown), *held.grown, cpus):
-        left, needed = layer & cpus - kept, int(request.cpus) - len(kept)
-        if request.numa == "spread":
-            for _ in range(min(needed, len(left)) // _unit(state, request)):
-                node = min(_parts(state, left - kept), key=lambda cpus: len(kept & cpus))
-                kept |= pack(topology, node & left - kept, _unit(state, request))
-        elif packed := best_pack(
-            topology, left.mask, min(needed, len(left)), request.cores == "whole"
-        ):
-            kept |= CpuSet.from_mask(packed.mask)
+def _grown(
+    state: State,
+    held: Allocation,
+    request: Request,
+    sound: CpuSet,
+    terms: bool = True,
+    sparing: bool = True,
+) -> CpuSet:
+    """The pod's sound CPUs, then those that were withheld for it, and then free ones."""
+    topology, cpus, free = state.topology, held.cpus & sound, available(state, request)
+    cpus |= pack(topology, held.withheld & sound, int(request.cpus) - len(cpus))
+    if request.cores == "spread":
+        free -= topology.siblings(cpus)
+    wishes = _terms(state, held) if terms else []
+    supply = survey(state, replace(request, containers=None), wishes, free, sparing)
+    if request.numa not in ("prefer", "spread"):
+        supply = supply._replace(sites=[s for s in supply.sites if s.id in held.numa_nodes])
+    return extended(state, request, cpus, supply)
+
+
+def _terms(state: State, held: Allocation) -> list[Wish]:
+    """What bears on growth. A term that the pod's present nodes break is not judged again."""
+    wishes = state.wishes(held.request)
+    return [wish._replace(nodes=wish.nodes.difference(held.numa_nodes)) for wish in wishes]
+
+
+def _shrunk(
+    state: State, held: Allocation, request: Request, cpus: CpuSet, first: CpuSet
+) -> CpuSet:
+    """Keep `first`, the slices that stay as they are, and then the CPUs held for longest."""
+    same = [one for one in request.containers or () if one in (held.request.containers or ())]
+    slices = union(held.containers.get(one.name, NO_CPUS) for one in same if one.role != "init")
+    if request.cores != "whole":  # Any part of the pod's CPUs then has the right shape.
+        request = replace(request, cores="pack")
+
+    def filled(kept: CpuSet, offered: CpuSet) -> CpuSet:
+        return extended(state, request, kept, survey(state, request, (), offered, sparing=False))
+
+    kept = NO_CPUS
+    for layer in (first, slices, cpus - union(held.grown), *held.grown):
+        if request.cores == "whole":
+            layer |= state.topology.siblings(layer)
+        layer = layer & cpus - kept
+        if len(kept | layer) > request.cpus:  # Cores of mixed sizes may not add up in this order.
+            return filled(kept, layer) or filled(NO_CPUS, cpus)
+        kept |= layer
     return kept
 
 
-def _grown(state: State, held: Allocation, request: Request, cpus: CpuSet) -> CpuSet:
-    topology, wanted = state.topology, int(request.cpus)
-    cpus |= pack(topology, held.withheld, wanted - len(cpus))
-    free = available(state, request)
-    if request.cores == "spread":
-        free -= topology.siblings(cpus)
-    # A term that its present nodes break is not judged again.
-    wishes = [w._replace(nodes=w.nodes.difference(held.numa_nodes)) for w in state.wishes(request)]
-    sites = survey(state, request, wishes, free)
-    if request.numa not in ("prefer", "spread"):
-        sites = [site for site in sites if site.id in held.numa_nodes]
-    offered = CpuSet.from_mask(sum(site.mask for site in sites))
-    limit = UNLIMITED if request.isolated else state.spare()
-    step = _unit(state, request) if request.numa == "spread" else wanted
-    while len(cpus) < wanted:
-        for ring in _rings(state, request, cpus, offered):
-            needed = min(step, wanted - len(cpus), len(ring))
-            if needed and (packed := fill(state, request, ring.mask, needed, limit)):
-                taken = CpuSet.from_mask(packed.mask)
-                cpus |= pack(topology, taken, needed)
-                offered, limit = offered - taken, limit - len(taken)
-                break
-        else:
-            break
-    return cpus
+def _anchors(state: State, held: Allocation, request: Request, cpus: CpuSet) -> CpuSet:
+    """A foothold in each zone where another pod is required to be near this one."""
+    topology, anchors = state.topology, NO_CPUS
+    for other in state.allocations.values():
+        for term in other.request.affinity:
+            if other is not held and term.required and term.selects(held.pod, other.pod):
+                for node in other.numa_nodes:
+                    nodes = topology.same_socket([node]) if term.zone == "socket" else [node]
+                    if not anchors & (zone := cpus & topology.cpus_on(nodes)):
+                        anchors |= pack(topology, zone, share_unit(state, request))
+    return anchors
 
 
-def _rings(state: State, request: Request, cpus: CpuSet, offered: CpuSet) -> Iterator[CpuSet]:
-    """The offered CPUs, ever further from a pod's: its cores, L3 groups and nodes, then others."""
-    topology = state.topology
-    own = topology.nodes_of(cpus)
-    if request.numa == "spread":
-        for node in sorted(_parts(state, offered), key=lambda node: len(cpus & node)):
-            yield offered & node & topology.siblings(cpus) or offered & node
-    near = offered & topology.cpus_on(own)
-    yield near & topology.siblings(cpus)
-    yield near & union(group for group in topology.l3 if group & cpus)
-    yield near
-    needed = request.cpus - len(cpus)
-
-    def remoteness(node: int) -> tuple[bool, int]:
-        too_small = len(offered & topology.node(node).cpus) < needed
-        return too_small, sum(topology.round_trips[node][mine] for mine in own)
-
-    for node_id in sorted(topology.nodes_of(offered - near), key=remoteness):
-        yield offered & topology.node(node_id).cpus
-    yield offered
+def _describe(state: State, held: Allocation, request: Request, cpus: CpuSet) -> Resize:
+    topology, unmet = state.topology, held.unmet
+    if nodes := topology.nodes_of(cpus):
+        if not isinstance(request.numa, str):
+            request = replace(request, numa={n: len(cpus & topology.node(n).cpus) for n in nodes})
+        unmet = explain.unmet(state, request, state.wishes(request), cpus, nodes, held.memory)
+    changes = {"adding": cpus - held.cpus, "giving back": held.cpus - cpus}
+    reason = f"from {held.request.cpus:g} to {count(request.cpus, 'CPU')}"
+    reason += "".join(f", {verb} {cpu_list(some)}" for verb, some in changes.items() if some)
+    return Resize(
+        request,
+        cpus,
+        numa_nodes=held.numa_nodes,
+        memory=held.memory,
+        unmet=unmet,
+        reason=reason[:MAX_TEXT],
+    )
 
 
-def _parts(state: State, cpus: CpuSet) -> list[CpuSet]:
-    """The NUMA nodes that have any of these CPUs."""
-    return [node.cpus for node in state.topology.cpu_nodes if node.cpus & cpus]
+def _refusal(state: State, held: Allocation, request: Request, sound: CpuSet) -> Refused:
+    """Name the cause as for an arrival, by dropping one demand after another."""
+    free, loosest = explain.free_by_node(state, request), attempts(request)[-1]
+    home = node_list(held.numa_nodes)
+    if request.numa == "exclusive":
+        code, cause = "exclusive", f"it already has all of {home}. Release it and ask again"
+    elif len(sound) < request.cpus:
+        code, cause = "insufficient_cpus", f"the machine has {explain.by_node(free, 'free')}"
+    elif request.cpus < len(held.cpus & sound):
+        code, cause = "cores", f"its whole cores do not add up to {request.cpus}"
+    elif wider := _grown(state, held, loosest, sound, terms=False):
+        nodes = state.topology.nodes_of(wider)
+        term = next(w for w in _terms(state, held) if w.required and not w.nodes.isdisjoint(nodes))
+        code, cause = term.code, f"it would need more than {home}, but {term.broken}"
+    elif _grown(state, held, loosest, sound, terms=False, sparing=False):
+        code, cause = "shared_pool", "shared pods requested the CPUs that it would take"
+    elif _grown(state, held, replace(request, cores="pack"), sound, terms=False, sparing=False):
+        code, cause = "cores", f"the free CPUs do not make that up with cores: {request.cores}"
+    else:
+        near = sum(free.get(node, 0) for node in held.numa_nodes)
+        code, cause = "fragmented", f"it must stay on {home}, with {count(near, 'CPU')} free"
+    numbers = {"needed": request.cpus, "held": len(held.cpus), "free": free}
+    return Refused(f"{_cannot(held, request)}: {cause}", code, numbers)
 
 
-def _unit(state: State, request: Request) -> int:
-    return state.topology.threads_per_core if request.cores == "whole" else 1
+def _cannot(held: Allocation, request: Request) -> str:
+    sizes = f"from {held.request.cpus:g} to {count(request.cpus, 'CPU')}"
+    return f"{held.pod} keeps {cpu_list(held.cpus)}, and cannot go {sizes}"
