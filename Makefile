@@ -21,7 +21,7 @@ lint: .venv/.development  ## Check style, types and imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict -p numaledger -p examples
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 bench: .venv/.development  ## Measure storage and placement
 	$(BIN)/python -m benchmarks.storage
