@@ -19,22 +19,24 @@ class WriteLock:
 
     A process that lets go of a file lock can take it again before any waiter wakes. So a waiter
     holds a second file while it waits, and a writer whose turn is over must pass that one first.
+    Threads have the same trouble, and a turnstile of their own.
     """
 
     def __init__(self, ledger: Path) -> None:
         self._ledger = ledger
-        self._threads = threading.Lock()
+        self._threads, self._thread_turnstile = threading.Lock(), threading.Lock()
         self._files: list[int] = []
         self._turn_ends = 0.0
         self._closed = False
 
     def acquire(self, timeout: float) -> None:
         now = monotonic()
-        if not self._threads.acquire(timeout=timeout):
-            raise self._busy(timeout)
+        in_turn = now < self._turn_ends and self._threads.acquire(False)
+        if not in_turn:
+            self._wait_for_threads(now, timeout)
         try:
             lock, turnstile = self._files or self._open()
-            if now > self._turn_ends or not _try(lock):
+            if not (in_turn and _try(lock)):
                 self._wait(turnstile, now, timeout)
                 try:
                     self._wait(lock, now, timeout)
@@ -55,8 +57,7 @@ class WriteLock:
 
         That process has the ledger open, so nothing that we close is the last connection to it.
         """
-        if not self._threads.acquire(timeout=timeout):
-            raise self._busy(timeout)
+        self._wait_for_threads(monotonic(), timeout)
         try:
             with suppress(OSError):  # A file that is no ledger has no lock, and gets none.
                 self._files = self._files or [os.open(f"{self._ledger}.lock", os.O_RDONLY)]
@@ -79,6 +80,15 @@ class WriteLock:
         except OSError as error:
             raise StorageFailed(f"cannot lock {self._ledger}: {error}") from error
         return self._files
+
+    def _wait_for_threads(self, since: float, timeout: float) -> None:
+        if not self._thread_turnstile.acquire(timeout=timeout):
+            raise self._busy(timeout)
+        try:
+            if not self._threads.acquire(timeout=max(0, since + timeout - monotonic())):
+                raise self._busy(timeout)
+        finally:
+            self._thread_turnstile.release()
 
     def _wait(self, file: int, since: float, timeout: float) -> None:
         while not _try(file):
