@@ -114,6 +114,7 @@ def passes(event, name, value):
         "kind": lambda: event["kind"] in value,
         "pod": lambda: pod and value in (pod["uid"], f"{pod['namespace']}/{pod['name']}"),
         "namespace": lambda: pod and pod["namespace"] == value,
+        "name": lambda: pod and pod["name"] == value,
         "cpu": lambda: any(value in CpuSet(event.get(field) or "") for field in cpus),
         "numa": lambda: value in nodes,
         "actor": lambda: event["actor"] == value,
@@ -136,7 +137,7 @@ def test_every_filter_finds_what_reading_every_event_would(busy, order, summarie
         *({"kind": kind} for kind in KINDS),
         *({"cpu": cpu} for cpu in range(17)),
         *({"pod": pod} for pod in ("a", "batch/e", "shop/e", "")),
-        *({"namespace": "batch"}, {"numa": 0}, {"numa": 1}, {"actor": "ben"}),
+        *({"namespace": "batch"}, {"name": "e"}, {"numa": 0}, {"numa": 1}, {"actor": "ben"}),
         *({name: time} for name in ("since", "until") for time in (early, minute(-1))),
         *map(dict, combinations(pairs.items(), 2)),
     ]:
