@@ -40,7 +40,7 @@ def test_a_uid_has_one_allocation_though_a_name_may_have_two(ledger):
     twin = replace(first.request, pod=replace(first.pod, uid="twin"))
     ledger.append(first, Allocate(twin, CpuSet("2")))
     rejected(ledger, "already_allocated", give("a", "3"))
-    with pytest.raises(Invalid, match="UID.*twin"):
+    with pytest.raises(Invalid, match=r"UID.*twin"):
         ledger.state.allocation("shop/a")
     assert ledger.append(Release("a")).state.allocation("shop/a").cpus == CpuSet("2")
 
