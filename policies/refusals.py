@@ -131,8 +131,8 @@ def _wrong_cores(state: State, request: Request) -> Refused:
     elif request.cores == "whole" and sizes == {threads} and any(n % threads for n in counts):
         cause = f"cores here have {threads} threads. Ask for a multiple of {threads}"
     else:
-        whole = f"whole cores hold {by_node(amounts)}" if suitable else "no whole core"
-        cause = f"what is free is {count(len(free), 'thread')} and {whole}"
+        cause = f"there {'are' if len(free) > 1 else 'is'} {count(len(free), 'thread')} free and "
+        cause += f"whole cores hold {by_node(amounts)}" if suitable else "no whole core"
         if holders := _holders(state, topology.siblings(free - suitable) - free):
             cause += f"; the siblings are held by {listed(holders)}"
         cause += ". Move or release a pod"
