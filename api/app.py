@@ -1,12 +1,12 @@
-"""The Flask application: its views, and the token that guards them."""
+"""The Flask application: its views, and what every call passes through."""
 
-from collections.abc import Callable
 from functools import cache
+from time import perf_counter
 
-from flask import Flask, Response, g, request
+from flask import Flask, Response, current_app, g, request
 from flask_smorest import Api
 from werkzeug.datastructures import WWWAuthenticate
-from werkzeug.exceptions import HTTPException, Unauthorized
+from werkzeug.exceptions import Forbidden, HTTPException, Unauthorized
 
 from ..policies import place
 from ..policies.admission import admitting
@@ -14,63 +14,58 @@ from ..store.calls import Policy
 from ..store.errors import LedgerError
 from ..store.ledger import Ledger
 from . import openapi
+from .access import Authenticate, needs, role_for
+from .accounts import accounts
 from .allocations import allocations
-from .answers import Health
 from .balancing import balancing
-from .problems import http_problem, ledger_problem, problem
+from .dashboard import dashboard
+from .probes import probes
+from .problems import http_problem, ledger_problem
+from .questions import questions
 from .reads import reads
-from .web import Blueprint, Node, answer, node
+from .streams import streams
+from .web import Node, answer, bearer_token, node
 
-OPEN_PATHS = {"/healthz", "/readyz", "/openapi.json"}
-health = Blueprint("health", __name__, description="Probes, which need no token")
+BLUEPRINTS = (reads, questions, streams, allocations, balancing, accounts, probes)
 
 
-def create_app(
-    ledger: Ledger, authenticate: Callable[[str], str | None], policy: Policy = place
-) -> Flask:
-    """`authenticate` gives the actor whom a bearer token stands for, or None."""
+def create_app(ledger: Ledger, authenticate: Authenticate, policy: Policy = place) -> Flask:
+    """`authenticate` says whom a bearer token stands for, if anyone."""
     app = Flask(__name__, static_folder=None)
     app.config.update(openapi.CONFIG)
     app.url_map.merge_slashes = False
     app.extensions["numaledger"] = Node(ledger, admitting(policy), authenticate)
     api = Api(app)
-    for blueprint in (reads, allocations, balancing, health):
+    for blueprint in BLUEPRINTS:
         api.register_blueprint(blueprint)
-    document = cache(lambda: openapi.document(api))
-    app.add_url_rule("/openapi.json", "openapi", lambda: answer(document()))
-    app.before_request(_require_token)
+    app.register_blueprint(dashboard)
+    document = cache(lambda: openapi.document(app, api))
+    app.add_url_rule("/openapi.json", "openapi", needs(None)(lambda: answer(document())))
+    app.before_request(_admit)
+    app.after_request(_finish)
     app.register_error_handler(LedgerError, ledger_problem)
     app.register_error_handler(HTTPException, http_problem)
     return app
 
 
-def _require_token() -> None:
-    """Every path is closed unless it is listed as open, so a new view cannot be forgotten."""
-    if request.path not in OPEN_PATHS:
-        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-        g.actor = node().authenticate(token.strip()) if scheme.lower() == "bearer" else None
-        if not g.actor:
+def _admit() -> None:
+    """A view is closed unless it is marked as open, so a new one cannot be forgotten."""
+    g.started = perf_counter()
+    if role := role_for(current_app.view_functions.get(request.endpoint or ""), request.method):
+        g.identity = identity = node().authenticate(bearer_token())
+        if not identity:
             raise Unauthorized(
                 "send a valid token, as `Authorization: Bearer TOKEN`",
                 www_authenticate=WWWAuthenticate("bearer"),
             )
+        if not identity.may(role):
+            raise Forbidden(f"this needs the {role} role, and {identity.actor} is {identity.role}")
 
 
-@health.get("/healthz")
-@openapi.answers(Health)
-def alive() -> Response:
-    """The server is running"""
-    return answer(Health("ok"))
-
-
-@health.get("/readyz")
-@openapi.answers(Health)
-def ready() -> Response:
-    """The ledger can be read"""
-    try:
-        node().ledger.state  # noqa: B018
-    except LedgerError as error:
-        return problem(
-            503, error.code, "the ledger cannot be read; any call under /v1 says why", {}
-        )
-    return answer(Health("ok"))
+def _finish(response: Response) -> Response:
+    response.headers["X-Content-Type-Options"] = "nosniff"
+    response.headers.setdefault("Cache-Control", "no-store")
+    if rule := request.url_rule:
+        latency = node().metrics.latency.labels(request.method, rule.rule, response.status_code)
+        latency.observe(perf_counter() - g.started)
+    return response

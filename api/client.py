@@ -1,7 +1,9 @@
 """A client of the API: over HTTP, or straight into the same views for a ledger on this machine."""
 
+import json
 import os
 import ssl
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +13,7 @@ import httpx
 
 from ..store.errors import Invalid, LedgerError
 from ..store.records import to_json
+from .access import Identity
 from .addresses import is_loopback
 
 TIMEOUT_SECONDS = 60
@@ -30,7 +33,7 @@ class Client:
         from .app import create_app
 
         with Ledger.open(path) as ledger:
-            app = create_app(ledger, lambda token: ledger.actor)
+            app = create_app(ledger, lambda token: Identity(ledger.actor, "operator"))
 
             def wsgi(environ: dict[str, Any], start_response: Any) -> Any:
                 """httpx gives the path as text, where WSGI wants its UTF-8 bytes as Latin-1."""
@@ -93,16 +96,32 @@ class Client:
                 return
             filters["after"] = page["next"]
 
+    def follow(self, after: int, **filters: object) -> Iterator[Any]:
+        """Each event after a seq, as it is written. A server that restarts is waited for."""
+        while True:
+            try:
+                for line in self.lines("/v1/events/stream", after=after, **filters):
+                    if line.startswith(b"data:"):
+                        event = json.loads(line.removeprefix(b"data:"))
+                        if "seq" not in event:
+                            raise LedgerError(event["detail"], event["code"])
+                        after = event["seq"]
+                        yield event
+            except LedgerError as error:
+                if error.code != "unreachable":
+                    raise
+            time.sleep(1)
+
     def stream(self, path: str, **query: object) -> Iterator[bytes]:
         with self._answer("GET", path, None, query) as response:
             yield from response.iter_bytes()
 
     def lines(self, path: str, **query: object) -> Iterator[bytes]:
+        """A streamed answer's whole lines."""
         rest = b""
         for chunk in self.stream(path, **query):
             *lines, rest = (rest + chunk).split(b"\n")
             yield from lines
-        yield rest
 
     @contextmanager
     def _answer(

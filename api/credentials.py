@@ -1,27 +1,35 @@
 """The server's token and TLS identity, kept in private files beside the ledger."""
 
-import hmac
 import ipaddress
 import os
 import secrets
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from ..store.errors import Invalid
 
-OPERATOR = "operator"
 CERTIFICATE_LIFE = timedelta(days=825)
 
 
 def write_private(path: Path, content: bytes) -> None:
-    """The file is whole or absent, and never readable by others."""
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+    """A new file that is whole or absent, and never readable by others."""
+    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".") as file:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
-    Path(file.name).replace(path)
+        path.hardlink_to(file.name)
+    flush_folder(path.parent)
+
+
+def flush_folder(folder: Path) -> None:
+    """Make a file's creation or removal outlast a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def operator_token(ledger: Path) -> tuple[str, str]:
@@ -34,11 +42,6 @@ def operator_token(ledger: Path) -> tuple[str, str]:
     if not (token := path.read_text().strip()):
         raise Invalid(f"{path} is empty; delete it to have a new token made")
     return token, str(path)
-
-
-def only(token: str) -> Callable[[str], str | None]:
-    """Admit the bearer of this token as the operator."""
-    return lambda given: OPERATOR if hmac.compare_digest(given.encode(), token.encode()) else None
 
 
 def self_signed(ledger: Path, hosts: Iterable[str]) -> tuple[Path, Path]:
@@ -71,7 +74,8 @@ def self_signed(ledger: Path, hosts: Iterable[str]) -> tuple[Path, Path]:
         .sign(key, hashes.SHA256())
     )
     pem, pkcs8 = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
-    certificate_file.unlink(missing_ok=True)  # So that a crash cannot pair it with the new key.
+    for old in certificate_file, key_file:
+        old.unlink(missing_ok=True)
     write_private(key_file, key.private_bytes(pem, pkcs8, serialization.NoEncryption()))
     write_private(certificate_file, certificate.public_bytes(pem))
     return certificate_file, key_file

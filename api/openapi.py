@@ -1,12 +1,15 @@
 """The OpenAPI document: flask-smorest describes the inputs, and the answers' own types the rest."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from http import HTTPStatus
 from importlib.metadata import version
 from typing import Any, TypeVar
 
 import flask_smorest
+from flask import Flask
 
+from .access import role_for
 from .answers import Problem
 from .jsonschema import describe
 
@@ -46,8 +49,9 @@ def answers(shape: type, *statuses: int, **more: Any) -> Callable[[View], View]:
     return document
 
 
-def document(api: flask_smorest.Api) -> dict[str, Any]:
-    spec: dict[str, Any] = api.spec.to_dict()
+def document(app: Flask, api: flask_smorest.Api) -> dict[str, Any]:
+    spec: dict[str, Any] = deepcopy(api.spec.to_dict())
+    routes = app.url_map.bind("")
     problem = {
         "description": "A problem, told apart by its `code`",
         "content": {"application/problem+json": {"schema": reference(Problem)}},
@@ -57,9 +61,11 @@ def document(api: flask_smorest.Api) -> dict[str, Any]:
             operation = operations[method]
             operation["responses"].pop("422", None)
             operation["responses"]["default"] = problem
-            operation["security"] = [{"token": []}] if path.startswith("/v1/") else []
-            if method != "get" and WRITE_HEADERS[0] not in operation.setdefault("parameters", []):
-                operation["parameters"] += WRITE_HEADERS
+            view = app.view_functions[routes.match(path, method.upper())[0]]
+            role = role_for(view, method.upper())
+            operation["security"] = [{"token": [role]}] if role else []
+            if any(one["name"] == "dry_run" for one in operation.get("parameters", ())):
+                operation["parameters"] = [*operation["parameters"], *WRITE_HEADERS]
     schemas = dict(spec["components"]["schemas"])
     for shape in _shapes:
         describe(shape, schemas)

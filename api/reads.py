@@ -6,7 +6,6 @@ from typing import Any
 
 from flask import Response
 
-from ..audit import export
 from ..store import chain
 from ..store.errors import Damaged
 from ..store.records import to_json
@@ -14,7 +13,7 @@ from ..store.state import State
 from ..store.topology import Topology
 from .answers import Assignment, EventPage
 from .openapi import answers
-from .schemas import AtQuery, EventsQuery, ExportQuery
+from .schemas import AtQuery, EventsQuery
 from .web import Blueprint, answer, node, tagged
 
 reads = Blueprint("reads", __name__, url_prefix="/v1", description="The node, now and before")
@@ -61,13 +60,3 @@ def events(limit: int, **filters: Any) -> Response:
     del lines[limit:]
     cursor = to_json(chain.decode(lines[-1]).seq if more else None)
     return answer(b'{"events":[%b],"next":%b}' % (b",".join(lines), cursor))
-
-
-@reads.get("/export")
-@reads.arguments(ExportQuery, location="query", as_kwargs=True)
-@reads.doc(responses={200: {"description": "JSON Lines", "content": {"application/jsonl": {}}}})
-def export_log(format: str = "jsonl", until: int | datetime | None = None) -> Response:
-    """The history, streamed as a file that `numaledger verify` checks"""
-    disposition = {"Content-Disposition": f'attachment; filename="numaledger.{format}"'}
-    chunks = export(node().ledger, until)
-    return Response(chunks, headers=disposition, content_type="application/jsonl")

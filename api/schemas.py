@@ -13,6 +13,8 @@ from ..store.errors import Invalid
 from ..store.filters import MAX_SEQ
 from ..store.request import MAX_TEXT
 from ..store.times import parse_moment, parse_time
+from .access import ROLES
+from .tokens import NAME
 
 MAX_PAGE = 1000
 MAX_MOVES = 256
@@ -21,8 +23,8 @@ MAX_MOVES = 256
 class Parsed(fields.Field[Any]):
     """Text that one of the store's parsers reads."""
 
-    def __init__(self, parse: Callable[[str], object], description: str) -> None:
-        super().__init__(metadata={"type": "string", "description": description})
+    def __init__(self, parse: Callable[[str], object], description: str, **options: Any) -> None:
+        super().__init__(metadata={"type": "string", "description": description}, **options)
         self.parse = parse
 
     def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> object:
@@ -42,8 +44,8 @@ def _whole(least: int, most: int, **options: Any) -> fields.Integer:
     return fields.Integer(validate=validate.Range(least, most), **options)
 
 
-def _moment() -> Parsed:
-    return Parsed(parse_moment, "A seq, or a time")
+def _moment(**options: Any) -> Parsed:
+    return Parsed(parse_moment, "A seq, or a time", **options)
 
 
 def _time() -> Parsed:
@@ -66,18 +68,51 @@ class ReleaseQuery(DryRunQuery):
     reason = _text(load_default="released on request")
 
 
-class EventsQuery(Schema):
-    after = _whole(0, MAX_SEQ, metadata={"description": "The `next` of the page before"})
-    limit = _whole(1, MAX_PAGE, load_default=100)
-    order = fields.String(validate=validate.OneOf(["asc", "desc"]))
+class FollowQuery(Schema):
+    after = _whole(0, MAX_SEQ, metadata={"description": "Start after this seq"})
     kind = DelimitedList(fields.String(validate=validate.OneOf(KINDS)))
     pod = _text(metadata={"description": "A UID, or namespace/name"})
     namespace = _text()
     cpu = _whole(0, MAX_CPUS - 1)
     numa = _whole(0, 1023)
+    name = _text(metadata={"description": "A pod's name, in any namespace"})
     actor = _text()
+
+
+class EventsQuery(FollowQuery):
+    limit = _whole(1, MAX_PAGE, load_default=100)
+    order = fields.String(validate=validate.OneOf(["asc", "desc"]))
     since = _time()
     until = _time()
+
+
+class StoryQuery(Schema):
+    pod = _text(required=True)
+
+
+class NeighboursQuery(StoryQuery, AtQuery):
+    pass
+
+
+class HoldersQuery(Schema):
+    cpu = _whole(0, MAX_CPUS - 1, required=True)
+    since = _time()
+    until = _time()
+
+
+class DifferenceQuery(Schema):
+    since = _moment(required=True)
+    until = _moment()
+
+
+class WhyQuery(AtQuery):
+    seq = _whole(1, MAX_SEQ)
+    pod = _text()
+
+
+class TokenWanted(Schema):
+    name = fields.String(required=True, metadata={"pattern": f"^{NAME.pattern}$"})
+    role = fields.String(required=True, validate=validate.OneOf(ROLES))
 
 
 class ExportQuery(Schema):

@@ -3,7 +3,6 @@
 import json
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any, cast
 
 import flask_smorest
@@ -17,23 +16,32 @@ from ..store.errors import Busy, Invalid, Stale
 from ..store.ledger import Ledger
 from ..store.records import to_json
 from ..store.state import State
+from .access import Authenticate
+from .metrics import Metrics
 
 MAX_BODY_BYTES = 2**20
-MAX_WRITERS = 40  # Fewer than the server's threads, so that reads go on while a policy hangs.
+# Together they are fewer than the server's threads, so that some are always left for reads.
+MAX_WRITERS, MAX_LISTENERS, MAX_EXPORTS = 32, 16, 2
 
 
-@dataclass
 class Node:
-    """`authenticate` gives the actor whom a token stands for, or None."""
+    """All that one application serves from."""
 
-    ledger: Ledger
-    place: Policy
-    authenticate: Callable[[str], str | None]
-    writers: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(MAX_WRITERS))
+    def __init__(self, ledger: Ledger, place: Policy, authenticate: Authenticate) -> None:
+        self.ledger, self.place, self.authenticate = ledger, place, authenticate
+        self.metrics = Metrics(ledger)
+        self.writers = threading.Semaphore(MAX_WRITERS)
+        self.listeners = threading.Semaphore(MAX_LISTENERS)
+        self.exporters = threading.Semaphore(MAX_EXPORTS)
 
 
 def node() -> Node:
     return cast(Node, current_app.extensions["numaledger"])
+
+
+def bearer_token() -> str:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
 
 
 class StrictParser(FlaskParser):
@@ -104,7 +112,7 @@ def decide(
         return here.ledger.decide(
             policy,
             *arguments,
-            actor=g.actor,
+            actor=g.identity.actor,
             dry_run=dry_run,
             expect_seq=min((s for s in (expect_seq, matching) if s is not None), default=None),
             idempotency_key=request.headers.get("Idempotency-Key"),

@@ -1,7 +1,6 @@
 """`numaledger allocate`, `resize`, `release` and `reclaim`."""
 
 from typing import TYPE_CHECKING, Any, BinaryIO
-from urllib.parse import quote
 
 import click
 
@@ -10,7 +9,7 @@ from ..store.errors import Invalid, LedgerError
 from ..store.request import Request
 from ..store.words import count, node_list
 from .history import print_events
-from .options import dry_run_option, on_node, option
+from .options import dry_run_option, on_node, option, segment
 from .output import finish, name_of, say, warn
 
 if TYPE_CHECKING:
@@ -111,7 +110,7 @@ def reclaim(client: "Client", usage: tuple[str, ...], dry_run: bool, as_json: bo
 
 
 def _path(pod: str) -> str:
-    return "/v1/allocations/" + quote(pod, safe="", errors="replace").replace(".", "%2E")
+    return f"/v1/allocations/{segment(pod)}"
 
 
 def _print_allocation(allocation: Any) -> None:

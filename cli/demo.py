@@ -7,6 +7,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import click
 
@@ -17,11 +18,16 @@ from .serve import run_server, server_options
 TRY = """
 A sample two-socket node, with a day of history, is at {url}
 
-In another terminal:
+Open its dashboard, signed in:
+
+  {url}/#token={quoted}
+
+Or in another terminal:
 
   export NUMALEDGER_SERVER={url} NUMALEDGER_TOKEN={token}{path}
   numaledger status
   numaledger history --last 20
+  numaledger neighbours checkout
   numaledger rebalance move batch/encode=node:0 --reason "trying it" --dry-run
   numaledger export -o history.jsonl && numaledger verify history.jsonl
   curl -H "Authorization: Bearer $NUMALEDGER_TOKEN" $NUMALEDGER_SERVER/v1/assignment
@@ -46,6 +52,6 @@ def _announce(url: str, token: str, token_place: str) -> None:
     program = Path(sys.argv[0]).absolute()
     on_path = shutil.which("numaledger") == str(program)
     path = "" if on_path else f" PATH={shlex.quote(str(program.parent))}:$PATH"
-    shown = "$NUMALEDGER_TOKEN" if token_place == "NUMALEDGER_TOKEN" else token
-    for line in TRY.format(url=url, token=shown, path=path).splitlines():
+    text = TRY.format(url=url, token=shlex.quote(token), quoted=quote(token, safe=""), path=path)
+    for line in text.splitlines():
         say(line)

@@ -1,14 +1,14 @@
 """`numaledger history`: the events, one to a line."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from .options import on_node
-from .output import name_of, safe
+from .output import name_of, safe, when
 
 if TYPE_CHECKING:
     from ..api.client import Client
@@ -20,6 +20,7 @@ TIME = "RFC 3339, a date, or an age such as 15m."
 
 @click.command()
 @click.option("--pod", help="A UID, or namespace/name.")
+@click.option("--name", help="A pod's name, in any namespace.")
 @click.option("--namespace")
 @click.option("--kind", multiple=True, help="allocate, release, refuse, move and so on.")
 @click.option("--cpu", type=int, help="Events that gave or took this CPU.")
@@ -31,25 +32,59 @@ TIME = "RFC 3339, a date, or an age such as 15m."
 @click.option("--order", type=click.Choice(["asc", "desc"]), default="asc")
 @click.option("--limit", type=click.IntRange(1), help="Only the first so many.")
 @click.option("-n", "--last", type=click.IntRange(1), help="Only the latest so many, oldest first.")
+@click.option(
+    "-f", "--follow", is_flag=True, help="Go on with new events; --json gives one a line."
+)
 @on_node()
 def history(
-    client: "Client", limit: int | None, last: int | None, as_json: bool, **filters: Any
+    client: "Client",
+    limit: int | None,
+    last: int | None,
+    follow: bool,
+    as_json: bool,
+    **filters: Any,
 ) -> None:
     """List the decisions made on a node."""
-    if last and (limit or filters["after"] or filters["order"] == "desc"):
-        raise click.UsageError("--last goes with none of --limit, --after and --order")
-    if last:
-        filters["order"], limit = "desc", last
+    ordered = limit or filters["order"] == "desc"
+    if (last and (ordered or filters["after"])) or (follow and (ordered or filters["until"])):
+        raise click.UsageError("--last and --follow list up to the latest event, oldest first")
+    if follow:
+        (_print_as_lines if as_json else print_events)(_following(client, last, filters))
+    else:
+        events = _latest(client, last, filters) if last else _listed(client, limit, filters)
+        (_print_as_json if as_json else print_events)(events)
+
+
+def _listed(client: "Client", limit: int | None, filters: dict[str, Any]) -> Iterable[Any]:
     pages = client.pages(limit=min(limit or PAGE, PAGE), **filters)
-    events: Iterable[Any] = islice(chain(next(pages), chain.from_iterable(pages)), limit)
-    (_print_as_json if as_json else print_events)(reversed(list(events)) if last else events)
+    first = next(pages)  # So that a bad filter fails before anything is printed.
+    return islice((event for page in chain([first], pages) for event in page), limit)
+
+
+def _latest(client: "Client", last: int, filters: dict[str, Any]) -> Iterable[Any]:
+    return reversed(list(_listed(client, last, {**filters, "order": "desc"})))
+
+
+def _following(client: "Client", last: int | None, filters: dict[str, Any]) -> Iterator[Any]:
+    """Like `tail -f`: the latest ten, unless told where to start, and then each new one."""
+    seq = client.get("/v1/events", order="desc", limit=1)["events"][0]["seq"]
+    told = not last and (filters["since"] or filters["after"] is not None)
+    for event in _listed(client, None, filters) if told else _latest(client, last or 10, filters):
+        seq = max(seq, event["seq"])
+        yield event
+    yield from client.follow(**{**filters, "after": seq, "order": None, "since": None})
+
+
+def _print_as_lines(events: Iterable[Any]) -> None:
+    for event in events:
+        click.echo(json.dumps(event))
 
 
 def print_events(events: Iterable[Any]) -> None:
     for event in events:
-        kind, time = event["kind"], event.get("time", "")[:19]
+        kind, time = event["kind"], when(event["time"])
         click.echo(
-            f"{event['seq']:>6}  {time}Z  {click.style(f'{kind:<9}', fg=COLOURS.get(kind))}  "
+            f"{event['seq']:>6}  {time}  {click.style(f'{kind:<9}', fg=COLOURS.get(kind))}  "
             f"{safe(_subject(event))}  "
             + click.style(
                 safe(f"{event.get('actor', 'dry run')}: {event.get('reason', '')}"), dim=True

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import click
 from click.core import ParameterSource
@@ -42,6 +43,11 @@ sysfs_option = option(
     help="The folder that stands for /sys.",
 )
 plain_http_option = option("--plain-http", is_flag=True, help="Allow HTTP beyond loopback.")
+
+
+def segment(text: str) -> str:
+    """Text as one part of a URL's path, even if it is `..`."""
+    return quote(text, safe="", errors="replace").replace(".", "%2E")
 
 
 def on_node(required: bool = True) -> Callable[[Command], Command]:

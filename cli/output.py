@@ -40,6 +40,11 @@ def name_of(pod: dict[str, str]) -> str:
     return f"{pod['namespace']}/{pod['name']}"
 
 
+def when(time: str) -> str:
+    """A stored time, to the second."""
+    return f"{time[:19]}Z"
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Aligned columns that are never cut or wrapped. A cell is a value, or a value and a colour."""
     cells = [[(heading, None) for heading in headings], *([*map(_cell, row)] for row in rows)]

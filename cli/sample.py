@@ -65,9 +65,9 @@ def _day() -> Iterator[Step]:
         rebalance,
         ([Relocation("search/indexer", numa_node=1)], "node 0 is hot"),
     )
-    yield _arrive(22.3, "batch/thumbnails", 1)
+    yield _arrive(24 - 19 / 60, "batch/thumbnails", 1)  # On a sibling of one of checkout's CPUs.
     yield 23.0, "agent", reclaim, ({_uid("payments/fraud-model"): 1.2},)
-    yield _arrive(23.6, "search/query", 8, numa="single")
+    yield _arrive(23.9, "search/query", 8, numa="single")
 
 
 def _arrive(hour: float, name: str, cpus: float, **fields: Any) -> Step:

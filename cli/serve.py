@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from ..api.addresses import DEFAULT_LISTEN, Address, is_loopback
-from ..api.credentials import only, operator_token, self_signed
+from ..api.credentials import operator_token, self_signed
 from ..store.cpuset import CpuSet
 from ..store.errors import Invalid
 from .loading import BUILT_IN, load_policy
@@ -100,8 +100,9 @@ def _app(db: Path, token: str, policy: str) -> object:
     import atexit
 
     from ..api.app import create_app
+    from ..api.tokens import Tokens
     from ..store.ledger import Ledger
 
     ledger = Ledger.open(db)
     atexit.register(ledger.close)
-    return create_app(ledger, only(token), load_policy(policy))
+    return create_app(ledger, Tokens(ledger.path, token).authenticate, load_policy(policy))

@@ -13,7 +13,7 @@ from ..store.records import conform
 from ..store.topology import NumaNode, Topology
 from ..store.words import in_bytes
 from .options import on_node, option
-from .output import name_of, print_json, print_table, say, warn
+from .output import name_of, print_json, print_table, say, warn, when
 
 if TYPE_CHECKING:
     from ..api.client import Client
@@ -51,7 +51,7 @@ def status(client: "Client", at: str | None, as_json: bool) -> None:
     letters = map(Mark, cycle(ascii_letters.swapcase()), cycle(POD_COLOURS))
     owners = {pod["pod"]["uid"]: next(letters) for pod in pods if pod["qos"] == "dedicated"}
     marks = _marks(machine, assignment, owners)
-    say(f"{assignment['node']} at seq {assignment['seq']}, {assignment['time'][:19]}Z", bold=True)
+    say(f"{assignment['node']} at seq {assignment['seq']}, {when(assignment['time'])}", bold=True)
     for node, held in zip(machine.numa_nodes, assignment["numa_nodes"], strict=True):
         if node.cpus:
             say()

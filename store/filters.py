@@ -24,6 +24,7 @@ class Filter(Record, frozen=True, kw_only=True):
     kind: str | tuple[str, ...] = ()
     pod: Text | None = None
     namespace: Text | None = None
+    name: Text | None = None
     cpu: Annotated[int, Meta(ge=0, lt=MAX_CPUS)] | None = None
     numa: NodeId | None = None
     actor: Text | None = None
@@ -38,8 +39,11 @@ class Filter(Record, frozen=True, kw_only=True):
         """The `subjects` that an event must have: one from each list."""
         for kind in set(self.kinds) - set(KINDS):
             raise Invalid(f"no event has the kind {kind!r}; there are {', '.join(KINDS)}")
-        fields = ("pod", "namespace", "cpu", "numa", "actor")
+        fields = ("namespace", "name", "cpu", "numa", "actor")
         given = [[f"{f}={value}"] for f in fields if (value := getattr(self, f)) is not None]
+        if self.pod is not None:  # Any of its slashes may be the one that ends the namespace.
+            names = [self.pod[at + 1 :] for at, char in enumerate(self.pod) if char == "/"]
+            given.append([f"uid={self.pod}", *(f"name={name}" for name in names)])
         return [*given, [f"kind={kind}" for kind in self.kinds]] if self.kinds else given
 
     def passes(self, event: Event) -> bool:
@@ -47,6 +51,7 @@ class Filter(Record, frozen=True, kw_only=True):
         return (
             (self.pod is None or (pod is not None and self.pod in (pod.uid, str(pod))))
             and (self.namespace is None or (pod is not None and self.namespace == pod.namespace))
+            and (self.name is None or (pod is not None and self.name == pod.name))
             and (self.cpu is None or bool(touched(event)[0] >> self.cpu & 1))
             and (self.numa is None or self.numa in touched(event)[1])
             and self.actor in (None, event.actor)
@@ -81,8 +86,8 @@ def subjects(events: Sequence[Event]) -> set[str]:
         *(f"kind={kind.__name__.lower()}" for kind in set(map(type, events))),
         *(f"actor={actor}" for actor in {event.actor for event in events}),
         *(f"namespace={namespace}" for namespace in {pod.namespace for pod in pods}),
-        *[f"pod={pod.uid}" for pod in pods],
-        *[f"pod={pod.namespace}/{pod.name}" for pod in pods],
+        *[f"uid={pod.uid}" for pod in pods],
+        *[f"name={pod.name}" for pod in pods],
         *[f"cpu={cpu}" for cpu in bits(cpus)],
         *[f"numa={node}" for node in nodes],
     }

@@ -93,6 +93,11 @@ class Ledger:
         """The node now, with every commit that any process has finished."""
         return self._caught_up(locked=False)
 
+    @property
+    def seq(self) -> int:
+        """The last event's number, which is known without replaying anything."""
+        return self._log.head()
+
     def state_at(self, moment: int | datetime) -> State:
         """The node just after a seq, or at a time."""
         seq = self.seq_at(moment)

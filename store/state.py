@@ -19,6 +19,7 @@ from .request import Request
 from .rules import degradations
 from .shares import bind_memory
 from .topology import Topology
+from .words import listed
 
 
 class State:
@@ -118,13 +119,15 @@ class State:
         return FrozenDict({uid: causes for uid, causes in found.items() if causes})
 
     def allocation(self, pod: str) -> Allocation:
-        """The allocation of a UID or a `namespace/name`, or `NotFound`."""
+        """The allocation of a UID, a `namespace/name` or a name, or `NotFound`."""
         if pod in self.allocations:
             return self.allocations[pod]
-        named = [held for held in self.allocations.values() if str(held.pod) == pod]
+        named = [
+            held for held in self.allocations.values() if pod in (str(held.pod), held.pod.name)
+        ]
         if len(named) > 1:
-            uids = ", ".join(held.pod.uid for held in named)
-            raise Invalid(f"{len(named)} pods are named {pod}; give one of their UIDs: {uids}")
+            options = listed([f"{held.pod} (UID {held.pod.uid})" for held in named])
+            raise Invalid(f"{pod!r} is ambiguous: it could be {options}")
         return named[0] if named else self._accounts.allocation(pod)
 
     def cpus_of(self, uid: str, container: str | None = None) -> CpuSet:

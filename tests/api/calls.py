@@ -3,13 +3,15 @@
 import httpx
 
 from numaledger.api.app import create_app
-from numaledger.api.credentials import only
+from numaledger.api.tokens import Tokens
 from tests.programs import TOKEN
 
 
 def client_of(ledger, **options):
     return httpx.Client(
-        transport=httpx.WSGITransport(create_app(ledger, only(TOKEN), **options)),
+        transport=httpx.WSGITransport(
+            create_app(ledger, Tokens(ledger.path, TOKEN).authenticate, **options)
+        ),
         base_url="http://node",
         headers={"Authorization": f"Bearer {TOKEN}"},
     )

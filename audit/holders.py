@@ -1,0 +1,91 @@
+"""Who held one CPU over a period."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from msgspec import Struct
+
+from ..store.decisions import Configure, Event
+from ..store.errors import Invalid
+from ..store.filters import touched
+from ..store.ledger import Ledger
+from ..store.selectors import Pod
+from ..store.state import State
+from .walk import walk
+
+Use = Literal[
+    "dedicated", "lent", "withheld", "reclaim", "reserved", "shared", "isolated", "offline"
+]
+DEFAULT_PERIOD = timedelta(hours=24)
+MAX_SPELLS = 1000
+
+
+class Spell(Struct):
+    """One use, from event `seq` or the start of the period. `until` is null if it outlasted that.
+
+    `pods` are the CPU's owners. Only a fact can make them more than one.
+    """
+
+    use: Use
+    pods: Sequence[Pod]
+    seq: int
+    since: datetime
+    until: datetime | None = None
+
+
+class Holders(Struct):
+    """Oldest first. Past 1,000 spells, the rest are left out, and `complete` is false."""
+
+    cpu: int
+    spells: Sequence[Spell]
+    complete: bool
+
+
+def holders(
+    ledger: Ledger, cpu: int, since: datetime | None = None, until: datetime | None = None
+) -> Holders:
+    """The period is the day up to `until`, or up to now, unless told."""
+    began, end = ledger.state_at(1).time, until or datetime.now(UTC)
+    since = max(began, since) if since else max(began + DEFAULT_PERIOD, end) - DEFAULT_PERIOD
+    if until and since > until:
+        raise Invalid(f"the period ends at {until}, before it or the log starts ({since})")
+    state = ledger.state_at(since)
+    spells = [Spell(*_use(state, cpu), state.seq, since)]
+    for commit, after in walk(state, ledger.events(after=state.seq, until=until)):
+        last = spells[-1]
+        if _may_change(commit, cpu, last) and (use := _use(after, cpu)) != (last.use, last.pods):
+            last.until = after.time
+            if len(spells) == MAX_SPELLS:
+                return Holders(cpu, spells, complete=False)
+            spells.append(Spell(*use, after.seq, after.time))
+    if [spell.use for spell in spells] == ["offline"] and cpu > max(state.topology.online):
+        raise Invalid(f"there is no CPU {cpu}; this machine has {state.topology.online}")
+    return Holders(cpu, spells, complete=True)
+
+
+def _may_change(commit: Sequence[Event], cpu: int, spell: Spell) -> bool:
+    owners = [pod.uid for pod in spell.pods]
+    return any(
+        type(event) is Configure
+        or touched(event)[0] >> cpu & 1
+        or (event.pod and event.pod.uid in owners)
+        for event in commit
+    )
+
+
+def _use(state: State, cpu: int) -> tuple[Use, Sequence[Pod]]:
+    if cpu not in state.topology.online:
+        return "offline", []
+    if cpu in state.owned:
+        owners = [
+            held.pod for held in state.allocations.values() if cpu in held.cpus | held.withheld
+        ]
+        if cpu in state.reclaim:
+            return "lent", owners
+        return "withheld" if cpu in state.withheld else "dedicated", owners
+    if cpu in state.reclaim:
+        return "reclaim", []
+    if cpu in state.reserved:
+        return "reserved", []
+    return "isolated" if cpu in state.topology.isolated else "shared", []
