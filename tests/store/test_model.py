@@ -4,6 +4,8 @@ from collections import Counter
 from copy import deepcopy
 from dataclasses import replace as changed
 from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import settings
@@ -251,10 +253,17 @@ class Node(RuleBasedStateMachine):
             assert one.state == other.state == one.replay()
 
 
-def test_the_store_accepts_exactly_what_the_model_does(tmp_path, monkeypatch):
+@pytest.fixture
+def folder():
+    """In memory where there is such a place, since thousands of flushes prove nothing here."""
+    with TemporaryDirectory(dir="/dev/shm" if Path("/dev/shm").is_dir() else None) as name:
+        yield Path(name)
+
+
+def test_the_store_accepts_exactly_what_the_model_does(folder, monkeypatch):
     monkeypatch.setattr(replay, "SNAPSHOT_EVERY", 3)
     monkeypatch.setattr(history, "BLOCK", 4)
-    paths, seen = (tmp_path / f"{number}.db" for number in count()), Counter()
+    paths, seen = (folder / f"{number}.db" for number in count()), Counter()
     run_state_machine_as_test(
         lambda: Node(next(paths), seen), settings=settings(max_examples=80, stateful_step_count=60)
     )
