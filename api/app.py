@@ -15,10 +15,11 @@ from ..store.errors import LedgerError
 from ..store.ledger import Ledger
 from . import openapi
 from .access import Authenticate, needs, role_for
-from .accounts import accounts
 from .allocations import allocations
 from .balancing import balancing
 from .dashboard import dashboard
+from .evidence import evidence
+from .identities import identities
 from .probes import probes
 from .problems import http_problem, ledger_problem
 from .questions import questions
@@ -26,7 +27,7 @@ from .reads import reads
 from .streams import streams
 from .web import Node, answer, bearer_token, node
 
-BLUEPRINTS = (reads, questions, streams, allocations, balancing, accounts, probes)
+BLUEPRINTS = (reads, questions, streams, evidence, allocations, balancing, identities, probes)
 
 
 def create_app(ledger: Ledger, authenticate: Authenticate, policy: Policy = place) -> Flask:

@@ -1,27 +1,23 @@
-"""Live events and exports. Each holds a thread for as long as it runs, so each is capped."""
+"""Following the log, as server-sent events."""
 
-import threading
 import time
 from collections.abc import Callable, Iterator
-from datetime import datetime
 from typing import Any
 
 from flask import Response, request
 
-from ..audit import export
 from ..store import chain
-from ..store.errors import Busy, Invalid, LedgerError
+from ..store.errors import Invalid, LedgerError
 from ..store.ledger import Ledger
 from ..store.records import to_json
-from .access import needs
-from .schemas import ExportQuery, FollowQuery
-from .web import Blueprint, bearer_token, node
+from .schemas import FollowQuery
+from .web import Blueprint, bearer_token, capped, node
 
 POLL_SECONDS = 0.1
 HEARTBEAT_SECONDS = 1  # A listener that has gone is noticed only by writing to it.
 EVENTS_PER_CHUNK = 256
 
-streams = Blueprint("streams", __name__, url_prefix="/v1", description="Long answers")
+streams = Blueprint("streams", __name__, url_prefix="/v1", description="Live events")
 LAST_EVENT_ID = {"name": "Last-Event-ID", "in": "header", "schema": {"type": "integer"}}
 
 
@@ -41,7 +37,7 @@ def follow(after: int | None = None, **filters: Any) -> Response:
     start = here.ledger.seq if after is None else after and here.ledger.seq_at(after)
     messages = _messages(here.ledger, start, filters, lambda: bool(here.authenticate(token)))
     headers = {"X-Accel-Buffering": "no"}
-    return _capped(here.listeners, "streams", Response(messages, 200, headers, "text/event-stream"))
+    return capped(here.listeners, "streams", Response(messages, 200, headers, "text/event-stream"))
 
 
 def _messages(
@@ -70,23 +66,3 @@ def _messages(
         else:
             cursor = max(head, *seqs, cursor)
             time.sleep(POLL_SECONDS)
-
-
-@streams.get("/export")
-@streams.arguments(ExportQuery, location="query", as_kwargs=True)
-@streams.doc(responses={200: {"description": "JSON Lines", "content": {"application/jsonl": {}}}})
-@needs("auditor")
-def export_log(format: str = "jsonl", until: int | datetime | None = None) -> Response:
-    """The history, streamed as a file that `numaledger verify` checks"""
-    disposition = {"Content-Disposition": f'attachment; filename="numaledger.{format}"'}
-    chunks = export(node().ledger, until)
-    return _capped(
-        node().exporters, "exports", Response(chunks, 200, disposition, "application/jsonl")
-    )
-
-
-def _capped(slots: threading.Semaphore, what: str, response: Response) -> Response:
-    if not slots.acquire(blocking=False):
-        raise Busy(f"this server has as many {what} open as it allows; try again")
-    response.call_on_close(slots.release)
-    return response

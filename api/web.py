@@ -153,3 +153,11 @@ def tagged(state: State, body: Callable[[State], object]) -> Response:
     response = Response(status=304) if unchanged else answer(body(state))
     response.headers["ETag"] = f'"{tag}"'
     return response
+
+
+def capped(slots: threading.Semaphore, what: str, response: Response) -> Response:
+    """A streamed answer holds a thread for as long as it runs, so it needs a free slot."""
+    if not slots.acquire(blocking=False):
+        raise Busy(f"this server has as many {what} open as it allows; try again")
+    response.call_on_close(slots.release)
+    return response

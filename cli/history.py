@@ -62,7 +62,7 @@ def _listed(client: "Client", limit: int | None, filters: dict[str, Any]) -> Ite
 
 
 def _latest(client: "Client", last: int, filters: dict[str, Any]) -> Iterable[Any]:
-    return reversed(list(_listed(client, last, {**filters, "order": "desc"})))
+    return list(_listed(client, last, {**filters, "order": "desc"}))[::-1]
 
 
 def _following(client: "Client", last: int | None, filters: dict[str, Any]) -> Iterator[Any]:

@@ -180,7 +180,8 @@ class Accounts:
             layers = (*before.grown, event.cpus - before.cpus)
             after = _allocation(event, event.request, before.since)
         else:
-            layers, after = before.grown, _allocation(event, before.request, before.since)
+            layers = before.grown
+            after = _allocation(event, event.amend(before.request), before.since)
         grown = tuple(kept for layer in layers if (kept := layer & event.cpus))
         self._hold(replace(after, grown=grown))
 

@@ -71,7 +71,7 @@ def is_change(event: Event) -> bool:
 
 def _own_copy(decision: Event) -> Event:
     if type(decision) not in EVENT_TYPES:  # A subclass would be stored under a kind of its own.
-        raise Invalid(f"a {type(decision).__name__} is not a decision")
+        raise Invalid(f"a value of type {type(decision).__name__} is not a decision")
     return conform(decision, type(decision))
 
 
@@ -139,9 +139,11 @@ def _complete_change(
         if request.qos != held.qos:
             raise Unsafe(f"{held.pod} is {held.qos}, and a resize cannot change that", "size")
         return _complete(vacated, replace(decision, request=request), request, held)
-    if not held.request.movable and not any(rules.faults(before, held)):
+    stays = decision.cpus == held.cpus if held.cpus else decision.numa_nodes == held.numa_nodes
+    if not (held.request.movable or stays or any(rules.faults(before, held))):
         raise Unsafe(f"{held.pod} asked not to be moved (movable: false)", "immovable")
-    return _complete(vacated, replace(decision, pod=_name(held)), held.request, held)
+    request = decision.amend(held.request).coherent()
+    return _complete(vacated, replace(decision, pod=_name(held)), request, held)
 
 
 def _complete(accounts: Accounts, grant: G, request: Request, held: Allocation | None = None) -> G:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from .cpuset import NO_CPUS, CpuSet
 from .errors import Invalid, Refused
 from .records import EMPTY, Record, conform, freeze
-from .request import MAX_TEXT, Bytes, NodeId, Request, Text
+from .request import MAX_TEXT, Bytes, CoreMode, NodeId, Request, Text
 from .selectors import Name, Pod
 from .topology import Topology
 
@@ -110,13 +110,20 @@ class Resize(Grant, frozen=True):
 
 
 class Move(Grant, frozen=True):
-    """A running pod went to other CPUs or, if it runs on a pool, to other `numa_nodes`."""
+    """A running pod went to other CPUs or, if it runs on a pool, to other `numa_nodes`.
+
+    With `cores`, its request has that from now on: `isolate` keeps its new siblings idle.
+    """
 
     uid: Name
     cpus: CpuSet = NO_CPUS
+    cores: CoreMode | None = None
     previous: CpuSet = NO_CPUS
     previous_nodes: tuple[NodeId, ...] = ()
     pod: Pod | None = None
+
+    def amend(self, request: Request) -> Request:
+        return replace(request, cores=self.cores) if self.cores else request
 
 
 class Release(Decision, frozen=True):

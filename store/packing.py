@@ -54,7 +54,7 @@ def best_pack(
     if count <= 0:
         return Packed(0, 0, 0)
     holes = sorted(_holes(topology, available))
-    fewest_cores = _fewest_cores(topology, available, count)
+    ideal = -(-count // topology.threads_per_core)
     for width in range(fewest([hole.size for hole in holes], count), len(holes) + 1):
         best = None
         for chosen in _covers(topology, holes, count, width):
@@ -62,8 +62,9 @@ def best_pack(
             taken = _take_whole(cores, count, slack) if whole else _take(topology, cores, count)
             if taken and (not best or len(taken) < best.cores):
                 best = Packed(width, len(taken), sum(taken))
-                if best.cores == fewest_cores:
+                if best.cores == ideal or best.cores == _fewest_cores(topology, available, count):
                     break
+        # Only whole cores can fail to add up. More groups help only if some cores do.
         if best or not _take_whole(_cores(holes), count, slack):
             return best
     return None
@@ -225,8 +226,10 @@ def _take(topology: Topology, cores: list[int], count: int) -> list[int]:
     for index, core in enumerate(cores):
         if size(core) >= count:
             snug = next(size(mask) for mask in reversed(cores) if size(mask) >= count)
-            equals = [mask for mask in cores[index:] if size(mask) == snug]
-            last = min(equals, key=topology.core_masks.__contains__)  # Spare a whole core.
+            last = core
+            if snug < topology.threads_per_core:  # A remnant, if need be before a small whole core.
+                equals = [mask for mask in cores[index:] if size(mask) == snug]
+                last = min(equals, key=topology.core_masks.__contains__)
             while size(last) > count:
                 last ^= 1 << last.bit_length() - 1
             return [*cores[:index], last]

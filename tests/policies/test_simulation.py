@@ -219,10 +219,10 @@ def test_moves_before_an_allocation_are_applied_counted_and_judged():
     ("policy", "outcome", "reason"),
     [
         (giving(a="0,8", b="0,8"), "rejected", "shop/a cannot have CPUs 0,8: reserved"),
-        (lambda *_: ["1,9"], "rejected", "a str is not a decision"),
+        (lambda *_: ["1,9"], "rejected", "a value of type str is not a decision"),
         (lambda *_: None, "rejected", "the policy neither allocated nor refused shop/a"),
         (lambda *_: 1 / 0, "raised", "ZeroDivisionError: division by zero"),
-        (lambda *_: 7, "raised", "TypeError: 'int' object is not iterable"),
+        (lambda *_: 7, "rejected", "a value of type int is not a decision"),
     ],
 )
 def test_a_faulty_policy_is_counted_and_shown_and_the_run_goes_on(policy, outcome, reason):

@@ -11,23 +11,23 @@ from .schemas import NoQuery, TokenWanted
 from .tokens import NewToken, TokenInfo, Tokens
 from .web import Blueprint, answer, node
 
-accounts = Blueprint("access", __name__, url_prefix="/v1", description="Tokens and roles")
+identities = Blueprint("access", __name__, url_prefix="/v1", description="Tokens and roles")
 
 
 class TokenList(Struct):
     tokens: Sequence[TokenInfo]
 
 
-@accounts.get("/whoami")
-@accounts.arguments(NoQuery, location="query", as_kwargs=True)
+@identities.get("/whoami")
+@identities.arguments(NoQuery, location="query", as_kwargs=True)
 @answers(Identity)
 def whoami() -> Response:
     """The caller's name and role"""
     return answer(g.identity)
 
 
-@accounts.get("/tokens")
-@accounts.arguments(NoQuery, location="query", as_kwargs=True)
+@identities.get("/tokens")
+@identities.arguments(NoQuery, location="query", as_kwargs=True)
 @answers(TokenList)
 @needs("operator")
 def list_tokens() -> Response:
@@ -35,17 +35,17 @@ def list_tokens() -> Response:
     return answer(TokenList(Tokens(node().ledger.path).listed()))
 
 
-@accounts.post("/tokens")
-@accounts.arguments(NoQuery, location="query", as_kwargs=True)
-@accounts.arguments(TokenWanted, as_kwargs=True)
+@identities.post("/tokens")
+@identities.arguments(NoQuery, location="query", as_kwargs=True)
+@identities.arguments(TokenWanted, as_kwargs=True)
 @answers(NewToken, 201)
 def create_token(name: str, role: Role) -> Response:
     """Make a named token"""
     return answer(Tokens(node().ledger.path).create(name, role, g.identity.actor), 201)
 
 
-@accounts.delete("/tokens/<name>")
-@accounts.arguments(NoQuery, location="query", as_kwargs=True)
+@identities.delete("/tokens/<name>")
+@identities.arguments(NoQuery, location="query", as_kwargs=True)
 @answers(TokenInfo)
 def revoke_token(name: str) -> Response:
     """Revoke a named token, which also ends its streams"""
