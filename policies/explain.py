@@ -47,7 +47,7 @@ def ruled_out(
             if node in chosen:
                 continue
             if size(mask) < request.cpus:
-                why[node] = f"only {size(mask)} {free}"
+                why[node] = f"only {size(mask)} {free}" if mask else f"none {free}"
             elif most < request.cpus:
                 why[node] = f"shared pods bound there can spare only {most}"
             elif request.memory and (room := memory_room(state, [node])) < request.memory:
@@ -58,8 +58,8 @@ def ruled_out(
 def objections(state: State, wishes: Sequence[Wish], chosen: Sequence[int]) -> dict[int, str]:
     """For each node that a term kept a pod off, the first such term: a required one if any is."""
     why: dict[int, str] = {}
-    for wish in sorted(wishes, key=lambda wish: not wish.required):
-        if wish.nodes.isdisjoint(chosen) or wish.required:
+    for wish in [wish for wish in wishes if wish.required] + [*wishes]:
+        if not wish.nodes <= why.keys() and wish.nodes.isdisjoint(chosen):
             why = dict.fromkeys(wish.nodes, wish.broken[:MAX_TEXT]) | why
     return why and {node.id: why[node.id] for node in state.topology.cpu_nodes if node.id in why}
 
@@ -73,14 +73,11 @@ def unmet(
     memory: Mapping[int, int],
 ) -> tuple[str, ...]:
     """Each preference of a dedicated pod that these CPUs, on these nodes, do not meet."""
+    found = [*_unmet_numa(state, request, cpus, nodes), *_unmet_cores(state, request, cpus, nodes)]
     homes = state.topology.memory_homes
-    remote = memory and sorted(memory.keys() - {homes[node] for node in nodes})
-    return (
-        *_unmet_numa(state, request, cpus, nodes),
-        *_unmet_cores(state, request, cpus, nodes),
-        *([f"some memory is on {node_list([*remote])}, away from its CPUs"] if remote else ()),
-        *disappointed(wishes, nodes),
-    )
+    if memory and (remote := sorted(memory.keys() - {homes[node] for node in nodes})):
+        found.append(f"some memory is on {node_list(remote)}, away from its CPUs")
+    return (*found, *disappointed(wishes, nodes))
 
 
 def disappointed(wishes: Sequence[Wish], nodes: Sequence[int]) -> list[str]:

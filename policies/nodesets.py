@@ -7,14 +7,16 @@ from itertools import islice
 from operator import add
 from typing import NamedTuple
 
-from ..store.packing import fewest, once_per_machine
+from ..store.cpuset import CpuSet
+from ..store.packing import fewest, once_per_machine, with_caches
 from ..store.state import State
 from ..store.topology import Topology
 from .supply import Site, memory_room
 
 EFFORT = 512  # Enough to see every set of up to 6 nodes. Larger machines get a narrower search.
+RETRIED = 12  # Up to this many nodes, a search that finds nothing is tried again, wider.
 SETS_OFFERED = 32
-OTHER_SOCKET = 2**-20  # Added to a distance, to settle ties and nothing else.
+APART = 2**-21  # Added to a distance for another socket, and for another L3: it only settles ties.
 
 
 class NodeSet(NamedTuple):
@@ -40,7 +42,7 @@ def node_sets(
     if memory:
         if memory > memory_room(state, rooms):
             return
-        least = max(least, fewest([*rooms.values()], memory))
+        least = max(least, _fewest_for_both(sites, rooms, cpus, memory))
     if least == 1 <= most:
         fitting = (site for site in sites if site.size >= cpus and rooms.get(site.id, 0) >= memory)
         yield [NodeSet(site.broken, 0, site.size, (site,)) for site in sorted(fitting, key=_snug)]
@@ -48,7 +50,16 @@ def node_sets(
     for width in range(max(2, least), min(most, len(sites)) + 1):
         search = _Search(state, largest_first, rooms, width, cpus, memory)
         # CPUs alone never lead a search into a dead end, but CPUs and memory together can.
-        yield search.run(EFFORT) or search.run(16 * EFFORT)
+        yield search.run(EFFORT) or (search.run(16 * EFFORT) if len(sites) <= RETRIED else [])
+
+
+def _fewest_for_both(sites: Sequence[Site], rooms: dict[int, int], cpus: int, memory: int) -> int:
+    """A lower bound. Nodes that have the CPUs and the memory have any weighted sum of the two."""
+    per_cpu, per_byte = max(rooms.values()), max(site.size for site in sites)
+    worths = [site.size * per_cpu + rooms[site.id] * per_byte for site in sites]
+    return max(
+        fewest([*rooms.values()], memory), fewest(worths, cpus * per_cpu + memory * per_byte)
+    )
 
 
 def _snug(site: Site) -> tuple[int, int]:
@@ -124,8 +135,12 @@ class _Search(NamedTuple):
 @once_per_machine
 def _distances(topology: Topology) -> dict[int, dict[int, float]]:
     def row(node: int) -> dict[int, float]:
-        mates, trips = topology.same_socket([node]), topology.round_trips[node]
-        return {to: trip + OTHER_SOCKET * (to not in mates) for to, trip in trips.items()}
+        cached = CpuSet.from_mask(with_caches(topology, topology.node(node).cpus.mask))
+        groups = topology.same_socket([node]), topology.nodes_of(cached)
+        return {
+            to: trip + APART * sum(to not in group for group in groups)
+            for to, trip in topology.round_trips[node].items()
+        }
 
     return {node.id: row(node.id) for node in topology.cpu_nodes}
 

@@ -1,13 +1,14 @@
 """Sizing the reclaim pools: each node's idle CPUs, for best-effort work."""
 
 from collections.abc import Mapping
+from functools import partial
 from math import ceil
 
 from ..store.allocation import Allocation
 from ..store.cpuset import NO_CPUS, CpuSet, union
 from ..store.decisions import Allocate, Reclaim
 from ..store.errors import Invalid
-from ..store.packing import pack_in_turn, size, whole_cores
+from ..store.packing import pack, pack_in_turn, size, whole_cores
 from ..store.records import EMPTY
 from ..store.state import State
 from ..store.words import cpu_list
@@ -41,7 +42,7 @@ def reclaim(state: State, usage: Mapping[str, float] = EMPTY) -> list[Reclaim]:
             numbers = {**budget._asdict(), "lent": size(loans), "target": target}
             decisions.append(Reclaim(node_id, cpus, numbers=numbers, reason=reason))
     # The shared pool is whole at every step if the pools that give CPUs back to it go first.
-    return sorted(decisions, key=lambda decision: _takes_from_shared(state, decision))
+    return sorted(decisions, key=partial(_takes_from_shared, state))
 
 
 def budgets(state: State, usage: Mapping[str, float] = EMPTY) -> dict[int, Budget]:
@@ -78,13 +79,15 @@ def _own_part(state: State, free: int, count: int) -> int:
 
 
 def _loan(state: State, held: Allocation, usage: Mapping[str, float]) -> CpuSet:
-    """The CPUs that a pod which lends can do without. It keeps those that it has not lent yet."""
+    """The CPUs that a pod which lends can do without. It keeps those not yet lent."""
     uid, request, cpus = held.pod.uid, held.request, held.cpus
     if not request.lend or uid not in usage or request.isolated or uid in state.degraded:
         return NO_CPUS
-    needed = whole_cpus(BURST * usage[uid])
-    kept = pack_in_turn(state.topology, [(cpus - state.reclaim).mask, cpus.mask], needed)
-    return cpus - kept - (state.topology.siblings(kept) if request.withholds else NO_CPUS)
+    topology, needed = state.topology, whole_cpus(BURST * usage[uid])
+    if request.withholds:  # It shares no core, not even with a borrower.
+        kept = pack(topology, cpus, needed)
+        return cpus - kept - topology.siblings(kept)
+    return cpus - pack_in_turn(topology, [(cpus - state.reclaim).mask, cpus.mask], needed)
 
 
 def _takes_from_shared(state: State, decision: Reclaim) -> bool:

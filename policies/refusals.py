@@ -11,7 +11,7 @@ from ..store.request import Request
 from ..store.state import State
 from ..store.words import count, cpu_list, in_bytes, listed, node_list
 from .explain import by_node, free_by_node, objections
-from .search import find, most_nodes
+from .search import Found, find, most_nodes
 from .supply import available, memory_room, survey, usable
 
 
@@ -21,13 +21,15 @@ def refusal(state: State, request: Request, wishes: Sequence[Wish] = ()) -> Refu
     if len(available(state, request)) < request.cpus:
         return _too_few(state, request)
     if any(wish.required for wish in wishes) and (found := _fit(state, request)):
-        return barred(state, request, wishes, found)
+        return barred(state, request, wishes, found.nodes)
     without_memory = replace(request, memory=None)
     if request.memory and _fit(state, without_memory):
         return no_memory(state, request)
-    if _fit(state, without_memory, sparing=False):
-        return _pool_needs_them(state, request)
-    if request.cores != "pack" and _fit(state, replace(without_memory, cores="pack"), False):
+    if found := _fit(state, without_memory, sparing=False):
+        return _pool_needs_them(state, request, found.cpus)
+    if request.cores != "pack" and _fit(
+        state, replace(without_memory, cores="pack"), sparing=False
+    ):
         return _wrong_cores(state, request)
     return _fragmented(state, request)
 
@@ -59,11 +61,11 @@ def barred(state: State, request: Request, wishes: Sequence[Wish], nodes: Sequen
         terms += ", and does not fit elsewhere"
     code = next(wish.code for wish in required if not wish.nodes.isdisjoint(nodes))
     advice = {
-        "affinity": "Start the pod that it wants first, or make room beside it",
+        "affinity": "Place that pod first, or make room beside it",
         "anti_affinity": "Move or release the other pod, or make the term preferred",
         "exclusive": "Move or release the other pod",
     }
-    message = f"cannot go on {terms}. {advice.get(code, 'Change the term')}"
+    message = f"cannot go on {terms}. {advice.get(code, 'Move or release a pod')}"
     return _refused(state, request, code, message, ruled_out=why)
 
 
@@ -71,24 +73,22 @@ def no_memory(state: State, request: Request) -> Refused:
     nodes = named_nodes(request) or [node.id for node in state.topology.cpu_nodes]
     homes, free = state.topology.memory_homes, free_by_node(state, request)
     rooms = {n: memory_room(state, [n]) for n in nodes if state.memory_free(homes[n]) is not None}
-    dedicated = request.qos == "dedicated"
     left = [
-        f"node {node} has {in_bytes(rooms[node])}"
-        + (f" and {count(free[node], 'CPU')}" if dedicated else "")
-        for node in sorted(rooms, key=rooms.__getitem__, reverse=True)[:8]
+        f"{in_bytes(rooms[node])} on node {node}"
+        + (f" (with {count(free[node], 'CPU')})" if request.qos == "dedicated" else "")
+        for node in sorted(rooms, key=rooms.__getitem__, reverse=True)
     ]
     message = (
-        f"{_needs(state, request)} with {in_bytes(request.memory or 0)} of memory, but "
-        f"{'; '.join(left)} free. Release a pod that binds memory, or ask for less"
+        f"{_needs(state, request)} with {in_bytes(request.memory or 0)} of memory, but what is "
+        f"free is {listed(left)}. Release a pod that binds memory, or ask for less"
     )
     numbers = {"memory_needed": request.memory, "memory_free": rooms}
     return _refused(state, request, "insufficient_memory", message, **numbers)
 
 
-def _fit(state: State, request: Request, sparing: bool = True) -> Sequence[int]:
-    """The nodes that a request would get if no term applied, if any."""
-    found = find(state, request, survey(state, request, sparing=sparing))
-    return found.nodes if found else ()
+def _fit(state: State, request: Request, sparing: bool = True) -> Found | None:
+    """What a request would get if no term applied."""
+    return find(state, request, survey(state, request, sparing=sparing))
 
 
 def _too_few(state: State, request: Request) -> Refused:
@@ -96,7 +96,7 @@ def _too_few(state: State, request: Request) -> Refused:
     if request.isolated and not state.topology.isolated:
         advice = "This machine has none: boot it with isolcpus, or drop isolated"
     elif state.cordoned:
-        advice += f", or lift the cordon on {cpu_list(state.cordoned)}"
+        advice = f"Release a pod, ask for fewer, or lift the cordon on {cpu_list(state.cordoned)}"
     message = f"{_needs(state, request)}, but {_has_free(state, request)}. {advice}"
     return _refused(state, request, "insufficient_cpus", message)
 
@@ -109,14 +109,18 @@ def _fragmented(state: State, request: Request) -> Refused:
     return _refused(state, request, "fragmented", message)
 
 
-def _pool_needs_them(state: State, request: Request) -> Refused:
-    spare = max(0, state.spare(arriving=request))
+def _pool_needs_them(state: State, request: Request, cpus: CpuSet) -> Refused:
+    """But for the shared pool, the pod would get `cpus`."""
+    topology, spare = state.topology, max(0, state.spare(arriving=request))
     limits = {node: max(0, most) for node, most in state.spare_by_node().items()}
-    message = f"{_needs(state, request)}, but the shared pool can spare only {spare}"
-    if limits:
-        message += f" in all, {by_node(limits)}"
-    message += ": it keeps what shared pods requested, and at least one CPU"
-    message += ". Release a pod, or ask for fewer"
+    taken = cpus | topology.siblings(cpus) if request.withholds else cpus
+    short = {n: most for n, most in limits.items() if len(taken & topology.cpus_on([n])) > most}
+    if short and len(taken) <= spare:
+        cause = f"{by_node(short)}: shared pods bound there requested the rest"
+    else:
+        cause = f"{spare}: it keeps what shared pods requested, and at least one CPU"
+    needs = _needs(state, request) + (f", {len(taken)} in all" if len(taken) > request.cpus else "")
+    message = f"{needs}, but the shared pool can spare {cause}. Release a pod, or ask for fewer"
     return _refused(state, request, "shared_pool", message, spare=spare, spare_by_node=limits)
 
 
@@ -133,6 +137,8 @@ def _wrong_cores(state: State, request: Request) -> Refused:
     else:
         cause = f"there {'are' if len(free) > 1 else 'is'} {count(len(free), 'thread')} free and "
         cause += f"whole cores hold {by_node(amounts)}" if suitable else "no whole core"
+        if request.cores == "whole" and max(amounts.values()) > request.cpus:
+            cause += ", but no set of them adds up to that"
         if holders := _holders(state, topology.siblings(free - suitable) - free):
             cause += f"; the siblings are held by {listed(holders)}"
         cause += ". Move or release a pod"

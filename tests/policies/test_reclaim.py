@@ -147,6 +147,15 @@ def test_an_isolated_pod_never_lends_a_sibling_of_a_thread_that_it_keeps():
     assert decided(state, reclaim, {"a": 0}).reclaim == CpuSet("2,6")
 
 
+def test_an_isolated_pods_loan_settles_in_one_sizing():
+    state = holding(
+        empty(grid(threads=4), "0,4,8,12"), "a", "1-2,5-6,9,13", lend=True, cores="isolate"
+    )
+    for used in (0, 2, 4, 0):
+        state = decided(state, reclaim, {"a": used})
+        assert reclaim(state, {"a": used}) == []
+
+
 @pytest.mark.parametrize("used", [-1, float("nan"), float("inf"), "2", None, True])
 def test_usage_must_be_a_number_of_cpus(m96, used):
     with pytest.raises(Invalid, match="usage of 'db'"):

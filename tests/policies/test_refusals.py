@@ -74,8 +74,13 @@ def busy():
             "cores",
             "cores with a free thread are 2 on node 0 and 3 on node 1",
         ),
-        (2, {"memory": 70 * GIB}, "insufficient_memory", "node 0 has 3.75 GiB and 4 CPUs"),
-        (2, {"memory": 70 * GIB, "qos": "shared"}, "insufficient_memory", "node 1 has 63.75 GiB"),
+        (2, {"memory": 70 * GIB}, "insufficient_memory", "3.75 GiB on node 0 (with 4 CPUs)"),
+        (
+            2,
+            {"memory": 70 * GIB, "qos": "shared"},
+            "insufficient_memory",
+            "63.75 GiB on node 1 and",
+        ),
         (5, {"affinity": DB}, "affinity", "cannot go on node 1 (shop/new wants to be near a pod"),
         (7, {"anti_affinity": DB}, "anti_affinity", "cannot go on node 0 (shop/new wants to be"),
         (2, {"numa": "exclusive"}, "exclusive", "shop/cache is there"),
@@ -93,7 +98,13 @@ def test_a_refusal_blames_the_demand_that_is_in_the_way(busy, cpus, fields, code
 def test_the_shared_pool_keeps_what_its_pods_requested():
     event = answer(placed(small(), request("web", 4.5, qos="shared")), request("db", 4))
     assert (event.code, event.numbers["spare"]) == ("shared_pool", 3)
-    assert "the shared pool can spare only 3" in event.reason
+    assert "the shared pool can spare 3: it keeps what shared pods requested" in event.reason
+
+
+def test_the_node_that_bound_shared_pods_need_is_named():
+    state = placed(empty(), request("web", 5, qos="shared", numa={1: 5}))
+    reason = answer(state, request("db", 7, numa="single", cores="isolate")).reason
+    assert "8 in all, but the shared pool can spare 3 on node 1: shared pods bound there" in reason
 
 
 def test_the_shared_pool_is_never_emptied():
