@@ -17,8 +17,8 @@ from benchmarks.storage.work import PODS, Work, holdings_of
 from numaledger import Ledger
 from numaledger.api.addresses import Address
 from numaledger.api.app import create_app
-from numaledger.api.credentials import only
 from numaledger.api.server import run
+from numaledger.api.tokens import Tokens
 
 PAGE, PAGES, TIMEOUT_SECONDS = 100, 20, 60
 Get = Callable[[str], bytes]
@@ -87,7 +87,7 @@ def pages(count: int, ledger: Ledger, get: Get, times: int, watch: Stopwatch) ->
 
 
 def our_app(path: Path, token: str) -> Flask:
-    return create_app(Ledger.open(path), only(token))
+    return create_app(Ledger.open(path), Tokens(path, token).authenticate)
 
 
 @contextmanager
