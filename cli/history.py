@@ -104,10 +104,21 @@ def _subject(event: Any) -> str:
     if event["kind"] == "configure":
         return f"CPUs {event['topology']['online']}, reserved {event.get('reserved') or 'none'}"
     pod = event.get("request", event).get("pod")
+    if event["kind"] == "observe":
+        return _observation(event)
     who = name_of(pod) if pod else f"node {event['numa_node']}"
     if event["kind"] == "refuse":
         return f"{who} {event['code']}"
     cpus = event.get("cpus", "")
     if "previous" in event or event["kind"] == "reclaim":
         return f"{who} {event.get('previous') or 'none'} -> {cpus or 'none'}"
-    return f"{who} {'unknown' if cpus is None else cpus}".rstrip()
+    return f"{who} {cpus}".rstrip()
+
+
+def _observation(event: Any) -> str:
+    since = f" since {when(event['since'])}" if "since" in event else ""
+    if "pod" not in event:
+        return f"{event['code']}{since}"
+    who = " ".join(filter(None, [name_of(event["pod"]), event.get("container")]))
+    wanted = f", wanted {event['wanted']}" if event.get("cpus") != event["wanted"] else ""
+    return f"{who} {event['code']}{since}: on {event.get('cpus', 'unknown CPUs')}{wanted}"

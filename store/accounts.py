@@ -6,7 +6,7 @@ from hashlib import sha256
 
 from msgspec.structs import replace
 
-from .allocation import Allocation
+from .allocation import Allocation, Finding
 from .cpuset import NO_CPUS, CpuSet, union
 from .decisions import (
     GENESIS,
@@ -22,7 +22,7 @@ from .decisions import (
     Resize,
 )
 from .errors import NotFound
-from .records import EMPTY, Record, T, to_json
+from .records import EMPTY, FrozenDict, Record, T, to_json
 from .request import Request
 
 REFUSALS_REMEMBERED = 1024
@@ -38,8 +38,9 @@ class Snapshot(Record, frozen=True):
     config: Configure
     allocations: Mapping[str, Allocation] = EMPTY
     pools: Mapping[int, CpuSet] = EMPTY
-    observed: Mapping[str, CpuSet | None] = EMPTY
+    observed: Mapping[str, Mapping[str, Finding]] = EMPTY
     refusals: Mapping[str, str] = EMPTY
+    watched: bool = False
 
 
 class Accounts:
@@ -55,7 +56,8 @@ class Accounts:
         self.allocations = dict(snapshot.allocations)
         self.pools = snapshot.pools
         self.reclaim = union(snapshot.pools.values()).mask
-        self.observed = snapshot.observed
+        self.observed = {uid: FrozenDict(found) for uid, found in snapshot.observed.items()}
+        self.watched = snapshot.watched
         self.refusals = snapshot.refusals
         self._configure(snapshot.config)
 
@@ -114,6 +116,11 @@ class Accounts:
         mask = own & nodes.mask or self.shared & nodes.mask
         return CpuSet.from_mask(mask) or self.shared_pool()
 
+    def container_cpus(self, allocation: Allocation, name: str | None) -> CpuSet:
+        if name is None or allocation.qos != "dedicated":
+            return self.cpus_of(allocation)
+        return allocation.container_cpus(name) & self.topology.online or self.shared_pool()
+
     def shared_pool(self) -> CpuSet:
         """Only a fact can empty it, and its pods must then still run somewhere."""
         return CpuSet.from_mask(self.shared or self.sharable) or self.topology.online
@@ -121,7 +128,7 @@ class Accounts:
     def apply(self, event: Event) -> None:
         """Fold in a complete event, without judging it."""
         if type(event) is Allocate:
-            self._hold(_allocation(event, event.request, event.time))
+            self._hold(_allocation(event, event.request, event.time, event.managed))
             if event.request.pod.uid in self.refusals:
                 self.refusals = _without(self.refusals, event.request.pod.uid)
         elif type(event) is Release:
@@ -140,9 +147,7 @@ class Accounts:
             if len(refusals) > REFUSALS_REMEMBERED:
                 del refusals[next(iter(refusals))]
         elif type(event) is Observe:
-            others = _without(self.observed, event.uid)
-            drifted = event.cpus != event.wanted
-            self.observed = {**others, event.uid: event.cpus} if drifted else others
+            self._observe(event)
         elif type(event) is Configure:
             self._configure(event)
 
@@ -154,6 +159,17 @@ class Accounts:
             if not isinstance(event, Refuse | Observe):
                 self.changed_seq = event.seq
                 break
+
+    def _observe(self, event: Observe) -> None:
+        if event.uid is None:
+            self.watched = event.code == "started" or (self.watched and event.code != "stopped")
+            return
+        found = _without(self.observed.get(event.uid, EMPTY), event.container or "")
+        if event.code != "agreed":
+            found[event.container or ""] = Finding(event.code or "drift", event.cpus, event.reason)
+        self.observed = _without(self.observed, event.uid)
+        if found:
+            self.observed[event.uid] = FrozenDict(found)
 
     def _configure(self, config: Configure) -> None:
         self.config = config
@@ -178,10 +194,10 @@ class Accounts:
         self._drop(before)
         if isinstance(event, Resize):
             layers = (*before.grown, event.cpus - before.cpus)
-            after = _allocation(event, event.request, before.since)
+            after = _allocation(event, event.request, before.since, before.managed)
         else:
             layers = before.grown
-            after = _allocation(event, event.amend(before.request), before.since)
+            after = _allocation(event, event.amend(before.request), before.since, before.managed)
         grown = tuple(kept for layer in layers if (kept := layer & event.cpus))
         self._hold(replace(after, grown=grown))
 
@@ -229,7 +245,9 @@ def gist(refusal: Refuse) -> str:
     return sha256(to_json([refusal.request, refusal.code, refusal.numbers])).hexdigest()[:16]
 
 
-def _allocation(event: Allocate | Move | Resize, request: Request, since: datetime) -> Allocation:
+def _allocation(
+    event: Allocate | Move | Resize, request: Request, since: datetime, managed: bool
+) -> Allocation:
     return Allocation(
         request,
         since,
@@ -239,6 +257,8 @@ def _allocation(event: Allocate | Move | Resize, request: Request, since: dateti
         event.memory,
         event.withheld,
         event.unmet,
+        (),
+        managed,
     )
 
 

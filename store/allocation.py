@@ -9,6 +9,14 @@ from .request import Request, running_together
 from .selectors import Pod
 
 
+class Finding(Record, frozen=True):
+    """How a pod or container differs from what was decided: its last `observe` event."""
+
+    code: str
+    cpus: CpuSet | None
+    reason: str = ""
+
+
 class Allocation(Record, frozen=True):
     """A pod that runs on a pool has no `cpus`, and has `numa_nodes` only if it is bound to some.
 
@@ -25,6 +33,7 @@ class Allocation(Record, frozen=True):
     withheld: CpuSet = NO_CPUS
     unmet: tuple[str, ...] = ()
     grown: tuple[CpuSet, ...] = ()
+    managed: bool = False
 
     def __post_init__(self) -> None:
         if self.containers is not EMPTY or self.memory is not EMPTY:

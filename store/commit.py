@@ -1,9 +1,9 @@
 """Turning a policy's decisions into events: complete each, apply it, and judge the result."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import groupby
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 from msgspec.structs import replace
 
@@ -17,6 +17,7 @@ from .decisions import (
     Configure,
     Event,
     Move,
+    NodeCode,
     Observe,
     Reclaim,
     Refuse,
@@ -112,6 +113,9 @@ def _change(accounts: Accounts, decisions: list[Move | Resize]) -> list[Event]:
     changed = {decision.uid: accounts.allocation(decision.uid) for decision in decisions}
     if len(changed) < len(decisions):
         raise Invalid("a pod can be moved or resized only once in a step")
+    chosen = [decision.uid for decision in decisions if not decision.fact]
+    for uid in chosen:
+        rules.check_changeable(accounts, changed[uid])
     # Every pod leaves before any arrives, so that each finds the memory that the others gave up.
     vacated = accounts.copy()
     for uid in changed:
@@ -123,10 +127,11 @@ def _change(accounts: Accounts, decisions: list[Move | Resize]) -> list[Event]:
         events.append(event)
         granted |= (event.cpus - event.previous).mask
     returned = _make_way(accounts, granted, changed[decisions[0].uid].pod)
-    for uid in changed:
+    for uid in chosen:
         rules.check_pod(accounts, accounts.allocations[uid])
-    rules.check_shared_pool(accounts, before.poolable & ~accounts.reclaim)
-    rules.check_affinity_kept(accounts, before, changed)
+    if chosen:
+        rules.check_shared_pool(accounts, before.poolable & ~accounts.reclaim)
+        rules.check_affinity_kept(accounts, before, chosen)
     return [*returned, *events]
 
 
@@ -140,7 +145,7 @@ def _complete_change(
             raise Unsafe(f"{held.pod} is {held.qos}, and a resize cannot change that", "size")
         return _complete(vacated, replace(decision, request=request), request, held)
     stays = decision.cpus == held.cpus if held.cpus else decision.numa_nodes == held.numa_nodes
-    if not (held.request.movable or stays or any(rules.faults(before, held))):
+    if not (held.request.movable or stays or decision.fact or any(rules.faults(before, held))):
         raise Unsafe(f"{held.pod} asked not to be moved (movable: false)", "immovable")
     request = decision.amend(held.request).coherent()
     return _complete(vacated, replace(decision, pod=_name(held)), request, held)
@@ -203,8 +208,18 @@ def _refuse(accounts: Accounts, decision: Refuse) -> list[Event]:
 
 
 def _observe(accounts: Accounts, decision: Observe) -> list[Event]:
-    held = accounts.allocation(decision.uid)
-    return _applied(accounts, [replace(decision, wanted=accounts.cpus_of(held), pod=_name(held))])
+    if (decision.uid is None) != (decision.code in get_args(NodeCode)):
+        codes = ", ".join(get_args(NodeCode))
+        raise Invalid(f"an observation has either a pod's UID or one of the codes {codes}")
+    since = decision.since and decision.since.astimezone(UTC)
+    # The state keeps the reason, so it cannot be left for the log to fill in.
+    event = replace(decision, since=since, pod=None, reason=decision.reason or "as it was found")
+    if event.uid is not None:
+        held = accounts.allocation(event.uid)
+        wanted = accounts.container_cpus(held, event.container)
+        code = event.code or ("agreed" if event.cpus == wanted else "drift")
+        event = replace(event, code=code, wanted=wanted, pod=_name(held))
+    return _applied(accounts, [event])
 
 
 def _configure(accounts: Accounts, decision: Configure) -> list[Event]:

@@ -6,7 +6,7 @@ docs/events.md describes each field.
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Annotated, Any, ClassVar, get_args
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -24,8 +24,11 @@ DEFAULT_MEMORY_RESERVE = 256 * 2**20
 Numbers = Annotated[Mapping[str, Any], Meta(max_length=64)]
 SETTINGS = (
     "topology", "reserved", "cordoned", "strict_reservation", "memory_reserve", "node", "boot_id",
-    "sysfs",
+    "sysfs", "mode",
 )  # fmt: skip
+Mode = Literal["", "record", "enforce"]
+PodCode = Literal["drift", "unpinned", "pending", "failed", "degraded", "agreed"]
+NodeCode = Literal["started", "stopped", "downtime", "applied"]
 
 
 class Decision(Record, frozen=True, kw_only=True, tag_field="kind", tag=str.lower):
@@ -56,6 +59,7 @@ class Configure(Decision, frozen=True):
     sysfs: Text = ""
     log_id: str = ""
     fact: bool = False
+    mode: Mode = ""
     pod: ClassVar[None] = None
 
     def amended(self, settings: Mapping[str, Any]) -> "Configure":
@@ -81,11 +85,15 @@ class Grant(Decision, frozen=True, kw_only=True):
 
 
 class Allocate(Grant, frozen=True):
-    """A request got these CPUs: none, if it runs on a pool. A `fact` is adopted as found."""
+    """A request got these CPUs: none, if it runs on a pool. A `fact` is adopted as found.
+
+    The node's agent releases a `managed` pod when it stops, and no other.
+    """
 
     request: Request
     cpus: CpuSet = NO_CPUS
     fact: bool = False
+    managed: bool = False
 
     @property
     def pod(self) -> Pod:
@@ -99,6 +107,7 @@ class Resize(Grant, frozen=True):
     cpus: CpuSet = NO_CPUS
     previous: CpuSet = NO_CPUS
     previous_nodes: tuple[NodeId, ...] = ()
+    fact: bool = False
 
     @property
     def pod(self) -> Pod:
@@ -121,6 +130,7 @@ class Move(Grant, frozen=True):
     previous: CpuSet = NO_CPUS
     previous_nodes: tuple[NodeId, ...] = ()
     pod: Pod | None = None
+    fact: bool = False
 
     def amend(self, request: Request) -> Request:
         return replace(request, cores=self.cores) if self.cores else request
@@ -162,10 +172,16 @@ class Refuse(Decision, frozen=True):
 
 
 class Observe(Decision, frozen=True):
-    """What the kernel really had for a pod, or None if that is unknown."""
+    """What the kernel really had for a pod or container, from as early as `since`.
 
-    uid: Name
-    cpus: CpuSet | None
+    `cpus` is None if that is unknown. With no `uid`, it says when the node was watched.
+    """
+
+    uid: Name | None = None
+    cpus: CpuSet | None = None
+    code: Literal[PodCode, NodeCode] | None = None
+    container: Name | None = None
+    since: Annotated[datetime, Meta(tz=True)] | None = None
     wanted: CpuSet = NO_CPUS
     pod: Pod | None = None
 

@@ -20,6 +20,15 @@ def check_pod(accounts: Accounts, allocation: Allocation) -> None:
         raise fault
 
 
+def check_changeable(accounts: Accounts, allocation: Allocation) -> None:
+    if accounts.config.mode == "record":
+        raise Unsafe(
+            f"{allocation.pod} cannot be moved or resized: this node's agent only records what the "
+            "kubelet decides, so nothing would apply the change. Run the agent with --enforce",
+            "recording",
+        )
+
+
 def faults(accounts: Accounts, allocation: Allocation) -> Iterator[Unsafe]:
     """What is wrong with the CPUs and memory that a pod holds."""
     request, pod, given = allocation.request, allocation.request.pod, len(allocation.cpus)
@@ -171,6 +180,9 @@ def degradations(accounts: Accounts, allocation: Allocation) -> Iterator[str]:
         for node, code, broken in breaches(accounts, allocation):
             if code != "affinity":
                 yield f"on node {node}, {broken}"
+    for finding in accounts.observed.get(allocation.pod.uid, {}).values():
+        if finding.code == "degraded":
+            yield f"{allocation.pod} runs on the shared pool for now: {finding.reason}"
     if allocation.qos == "shared":
         cpus = accounts.topology.cpus_on(allocation.numa_nodes) or accounts.topology.online
         if not accounts.shared & cpus.mask:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from .accounts import Accounts
 from .affinity import Wish, wishes
-from .allocation import Allocation
+from .allocation import Allocation, Finding
 from .commit import settle
 from .cpuset import NO_CPUS, CpuSet, union
 from .decisions import Configure, Event
@@ -108,9 +108,14 @@ class State:
         return CpuSet.from_mask(self._accounts.reclaim)
 
     @property
-    def observed(self) -> Mapping[str, CpuSet | None]:
-        """By UID, what pods were last seen on where that was not what they should have had."""
+    def observed(self) -> Mapping[str, Mapping[str, Finding]]:
+        """By UID and container ("" for the whole pod), where the kernel was last seen to differ."""
         return MappingProxyType(self._accounts.observed)
+
+    @property
+    def watched(self) -> bool:
+        """Whether an agent has started and not stopped. One that was killed never says so."""
+        return self._accounts.watched
 
     @cached_property
     def degraded(self) -> Mapping[str, tuple[str, ...]]:
@@ -132,10 +137,7 @@ class State:
 
     def cpus_of(self, uid: str, container: str | None = None) -> CpuSet:
         """The CPUs that a pod, or one of its containers, runs on now."""
-        held = self._accounts.allocation(uid)
-        if container is None or held.qos != "dedicated":
-            return self._accounts.cpus_of(held)
-        return held.container_cpus(container) & self.topology.online or self._accounts.shared_pool()
+        return self._accounts.container_cpus(self._accounts.allocation(uid), container)
 
     def spare(self, arriving: Request | None = None) -> int:
         """How many CPUs the shared pool can give up, with a new pod's shared containers in it."""

@@ -9,7 +9,6 @@ from numaledger import (
     Invalid,
     Ledger,
     Move,
-    Observe,
     Reclaim,
     Release,
     Term,
@@ -147,13 +146,3 @@ def test_a_change_of_settings_is_a_call_like_any_other(small):
     (event,) = small.configure(cordoned="3", actor="ana", reason="fan", expect_seq=1).events
     assert (event.seq, event.actor, event.reason, event.fact) == (2, "ana", "fan", False)
     assert event.log_id == small.state_at(1).config.log_id != ""
-
-
-def test_drift_is_remembered_until_it_ends_and_changes_no_assignment(small):
-    small.append(give("a", "1,5"))
-    (event,), state, _ = small.append(Observe("a", CpuSet("0-7")))
-    assert (event.wanted, state.observed) == ({1, 5}, {"a": CpuSet("0-7")})
-    assert state.cpus_of("a") == {1, 5}
-    assert small.append(Observe("a", None)).state.observed == {"a": None}
-    assert small.append(Observe("a", CpuSet("1,5"))).state.observed == {}
-    assert small.append(Observe("a", None), Release("a")).state.observed == {}

@@ -236,7 +236,8 @@ class Node(RuleBasedStateMachine):
         model = self.model
         assert state == self.past[max(self.past)]
         assert (state.free, state.shared) == (model.free(), model.shared())
-        assert (state.reclaim, state.observed) == (model.reclaim, model.observed)
+        observed = {uid: found[""].cpus for uid, found in state.observed.items()}
+        assert (state.reclaim, observed) == (model.reclaim, model.observed)
         assert state.degraded.keys() == model.degraded()
         assert state.allocations.keys() == model.pods.keys()
         for uid, pod in model.pods.items():
