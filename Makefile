@@ -6,16 +6,20 @@ PYTHON ?= $(shell for python in python3 python3.15 python3.14 python3.13 python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help run test lint bench lock clean FORCE
+.PHONY: help run test test-vm lint bench lock clean FORCE
 
 help:  ## List these targets
-	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1:\2/p' Makefile | awk -F: '{printf "%-12s%s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1:\2/p' Makefile | awk -F: '{printf "%-14s%s\n", $$1, $$2}'
 
 run: .venv/.runtime  ## Serve a sample two-socket node; ARGS go to numaledger demo
 	$(BIN)/numaledger demo $(ARGS)
 
 test: .venv/.development  ## Run the tests; ARGS go to pytest
 	$(BIN)/python -m pytest $(ARGS)
+
+test-vm: .venv/.development  ## Run the agent in a VM with two NUMA nodes; ARGS go to pytest
+	bash .ci/cluster-programs vm
+	$(BIN)/python -m tests.cluster.vm $(or $(ARGS),tests/kube/vm_job.py)
 
 lint: .venv/.development  ## Check style, types and imports
 	$(BIN)/ruff check .
