@@ -7,7 +7,11 @@ from flask import Blueprint, Response, send_from_directory
 from .access import needs
 
 FOLDER = Path(__file__).with_name("static")
-POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"
+# With trusted types required and none made, the browser refuses to turn any string into markup.
+POLICY = (
+    "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'"
+)
 
 dashboard = Blueprint("dashboard", __name__)
 

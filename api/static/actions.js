@@ -15,14 +15,15 @@ export const travel = (at) => update({ at, notice: null, ...(at !== null && { pl
 
 export const choose = (chosen) => open("details", { chosen, details: null });
 
-export async function makePlan(goal) {
+/** `reason` is what had been typed for an earlier plan with this goal. */
+export async function makePlan(goal, reason) {
   const plan = { goal };
   open("plan", { plan, at: null });
   const outcome = await post("rebalance/plan", goal).then(
     (answer) => ({ answer }),
     (error) => ({ fault: error.message }),
   );
-  if (state.plan === plan) update({ plan: { goal, ...outcome } });
+  if (state.plan === plan) update({ plan: { goal, reason, ...outcome } });
 }
 
 /** Close the `plan` or what is `chosen`, and go back to where it was opened from. */

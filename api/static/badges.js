@@ -8,7 +8,8 @@ const COLOURS = HUES.length * 2; // Each hue in a soft and a strong tone.
 const SYMBOLS = "abcdefghijklmnopqrstuvwxyz0123456789";
 const REMEMBERED = 5000;
 
-const badges = new Map();
+const badges = new Map(JSON.parse(sessionStorage.getItem("badges")));
+addEventListener("pagehide", () => sessionStorage.setItem("badges", JSON.stringify([...badges])));
 
 /** A pod starts from its name's colour, and passes it over if pods beside it wear it more. */
 export function handOutBadges(allocations) {

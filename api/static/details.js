@@ -53,11 +53,12 @@ function draw({ chosen, details, shown }) {
 
 function podView({ pod, cpu }, shown, { story, why, neighbours }) {
   const held = holding(pod, shown);
+  const refused = why?.event.kind === "refuse";
   return [
     panelHeading([badge(pod), nameOf(pod)], "chosen"),
     held ? allocation(held, cpu) : h("p.quiet", "Not running at this moment."),
     part("Neighbours", neighbours && neighbourList(neighbours)),
-    part(held ? "Why it is there" : "Why it was refused", sentences(why?.explanation)),
+    part(`Why it ${refused ? "was refused" : "is there"}`, sentences(why?.explanation)),
     part("Story", story && storyList(story, pod)),
   ];
 }

@@ -60,7 +60,7 @@ function draw({ filter }) {
     byId("history"),
     h(
       "div.heading",
-      h("h2", "History"),
+      h("h2", "History", h("small.quiet", "UTC")),
       h(
         "select",
         { "aria-label": "Kind", onchange: ({ target }) => filterHistory({ kind: target.value }) },

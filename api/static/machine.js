@@ -45,13 +45,13 @@ function draw(state) {
   fill(byId("legend"), legend(uses));
 }
 
-/** Which CPUs stand out: a plan's, a search's, the chosen pod's, or else all. */
+/** Which CPUs stand out: a plan's, a search's, or the chosen pod's. */
 function spotlight({ shown, search, chosen }, plan) {
   if (plan) return (cpu, use) => use.changed;
   const wanted = ({ pod }) => (search ? matches(pod, search) : pod.uid === chosen?.pod?.uid);
   const found = shown.assignment.allocations.filter(wanted);
   const cpus = new Set(found.flatMap((held) => [...cpusIn(held.cpus), ...cpusIn(held.withheld)]));
-  return (cpu) => !found.length || cpus.has(cpu);
+  return (cpu) => cpus.has(cpu);
 }
 
 function box({ level, id, partial, width, boxes, cores }, view) {
@@ -84,7 +84,7 @@ function cell(cpu, use, lit, current) {
   const wearer = pod ?? use.former;
   const label = `CPU ${cpu}: ${describe(use)}`;
   return h(
-    ["button.cpu", ...use.marks, ...(lit ? [] : ["faded"])].join("."),
+    ["button.cpu", ...use.marks, ...(lit ? ["lit"] : [])].join("."),
     {
       "data-cpu": cpu,
       "aria-label": label,
@@ -119,7 +119,7 @@ function figures(topology, { free, reclaim, allocations }) {
     count(sizeOf(topology.online), "CPU"),
     `${new Set(dedicated.flatMap((held) => cpusIn(held.cpus))).size} dedicated`,
     `${sizeOf(free)} free`,
-    `${sizeOf(reclaim)} reclaimed`,
+    `${sizeOf(reclaim)} in the reclaim pool`,
   ].join(" · ");
 }
 

@@ -40,7 +40,8 @@ async function apply(reason) {
   } catch ({ code, message, status }) {
     const fault = status ? message : `${message}; the history will show whether it was applied`;
     const outcome = code === "stale" ? { stale: true } : { fault };
-    update(state.plan === plan ? { plan: { goal, answer, ...outcome } } : { notice: { text: fault } });
+    if (state.plan === plan) update({ plan: { goal, answer, ...outcome } });
+    else update({ notice: { text: fault } });
   }
 }
 
@@ -52,7 +53,8 @@ function draw({ plan }) {
   if (plan && focused && !panel.contains(document.activeElement)) panel.focus();
 }
 
-function view({ goal, answer, fault, stale, applying }) {
+function view({ goal, reason, answer, fault, stale, applying }) {
+  const again = () => makePlan(goal, byId("plan").querySelector("input")?.value);
   const trouble = stale ? "This plan is stale: the node has changed since it was made." : fault;
   return [
     panelHeading(`Plan: ${goal.goal}`, "plan"),
@@ -60,7 +62,7 @@ function view({ goal, answer, fault, stale, applying }) {
       "div",
       { role: "status" },
       answer ? h("p.summary", answer.summary) : !fault && h("p.quiet", "Planning…"),
-      trouble && h("p.trouble", capital(trouble), button("Plan again", () => makePlan(goal))),
+      trouble && h("p.trouble", capital(trouble), button("Plan again", again)),
     ),
     answer && [
       part("Moves", answer.moves.length && h("ul", answer.moves.map(moveRow))),
@@ -70,7 +72,7 @@ function view({ goal, answer, fault, stale, applying }) {
       part("Blockers", sentences(answer.blockers, "bad")),
       part("Also affected", sentences(answer.touched)),
       !answer.exhaustive && h("p.warn", "The search was cut short, so a better plan may exist."),
-      hasWork(answer) && applyForm(stale || applying),
+      hasWork(answer) && applyForm(reason, stale || applying),
     ],
   ];
 }
@@ -93,15 +95,16 @@ function figures({ before, after }) {
   });
 }
 
-function applyForm(barred) {
+function applyForm(value, barred) {
   const { actor, role } = state.identity;
   if (role !== "operator") {
     return h("p.quiet", `Only an operator can apply a plan, and ${actor} has the ${role} role.`);
   }
+  const field = h("input", { value, required: true, pattern: ".*\\S.*", maxlength: 2000 });
   return h(
     "form.apply",
     { "data-key": "apply", onsubmit: submitted(apply) },
-    h("label", "Reason", h("input", { required: true, pattern: ".*\\S.*", maxlength: 2000 })),
+    h("label", "Reason", field),
     h("button.primary", { disabled: barred }, "Apply"),
   );
 }

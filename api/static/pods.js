@@ -8,6 +8,7 @@ import { complain, state, update, watch } from "./state.js";
 import { count, nameOf, podOf } from "./words.js";
 
 const ORDER = ["dedicated", "shared", "reclaimed", "system"];
+const POOLS = { shared: "shared pool", reclaimed: "reclaim pool", system: "reserved" };
 
 export function showPods() {
   watch(["shown", "search", "chosen"], draw);
@@ -61,7 +62,7 @@ function row(held, current) {
     { "data-key": pod.uid, "aria-current": current && "true" },
     podLink(pod),
     degraded.length ? h("span.bad", "▲ degraded") : warnings.length && h("span.warn", "warning"),
-    h("span.cpus", { title: cpus }, qos === "dedicated" ? cpus : `${qos} pool`),
+    h("span.cpus", { title: cpus }, POOLS[qos] ?? cpus),
     h("span.nodes", { title: `NUMA ${nodes}` }, `node ${nodes}`),
   );
 }

@@ -18,7 +18,8 @@ export const briefly = (time) =>
 
 export function inBytes(bytes) {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
-  return `${Number((bytes / 1024 ** power).toFixed(1))} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+  const unit = ["B", "KiB", "MiB", "GiB", "TiB"][power];
+  return `${Number((bytes / 1024 ** power).toFixed(1))} ${unit}`;
 }
 
 /** `"0-2,8"` as `[0, 1, 2, 8]`. */
