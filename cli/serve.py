@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from ..api.access import Authenticate, Identity
 from ..api.addresses import DEFAULT_LISTEN, Address, is_loopback
 from ..api.credentials import operator_token, self_signed
 from ..store.cpuset import CpuSet
@@ -45,6 +46,8 @@ def server_options(command: Command) -> Command:
     help="Keep shared pods off the reserved CPUs.",
 )
 @option("--memory-reserve", metavar="QUANTITY", help="Never bound, on each node. At first, 256Mi.")
+@option("--cluster-sign-in", is_flag=True, help="Also accept Kubernetes tokens, with RBAC's roles.")
+@option("--audience", default="numaledger", show_default=True, help="Whom those tokens are for.")
 @server_options
 def serve(db: Path, sysfs: Path | None, memory_reserve: str | None, **options: Any) -> None:
     """Serve a node's REST API. Settings that are not given stay as the ledger has them."""
@@ -60,6 +63,8 @@ def serve(db: Path, sysfs: Path | None, memory_reserve: str | None, **options: A
     if memory_reserve is not None:
         settings["memory_reserve"] = int(parse_quantity(memory_reserve, place="--memory-reserve"))
     given = {key: value for key, value in settings.items() if value is not None}
+    if not options.pop("cluster_sign_in"):
+        options["audience"] = None
 
     def announce(url: str, token: str, token_place: str) -> None:
         say(f"Serving {db} at {url}, with the token in {token_place}")
@@ -77,6 +82,7 @@ def run_server(
     tls_name: tuple[str, ...],
     plain_http: bool,
     policy: str,
+    audience: str | None = None,
 ) -> None:
     """All that can be checked is checked before `prepare` writes anything."""
     from ..api.server import run
@@ -85,6 +91,12 @@ def run_server(
         raise Invalid("give --tls-cert and --tls-key together, and neither with --plain-http")
     address = Address.claim(listen)
     load_policy(policy)
+    if audience is not None:
+        from ..kube.client import connect
+
+        if not audience:
+            raise Invalid("--audience must name whom Kubernetes tokens are made for")
+        connect().close()
     prepare()
     token, token_place = operator_token(db.resolve())
     tls = (tls_cert, tls_key) if tls_cert and tls_key else None
@@ -93,10 +105,11 @@ def run_server(
         tls = self_signed(db.resolve(), hosts)
         warn(f"the certificate is self-signed, so give clients {tls[0]} as --ca-file")
     url = f"{'https' if tls else 'http'}://{address.reachable}"
-    run(partial(_app, db, token, policy), address, tls, partial(announce, url, token, token_place))
+    app = partial(_app, db, token, policy, audience)
+    run(app, address, tls, partial(announce, url, token, token_place))
 
 
-def _app(db: Path, token: str, policy: str) -> object:
+def _app(db: Path, token: str, policy: str, audience: str | None) -> object:
     import atexit
 
     from ..api.app import create_app
@@ -105,4 +118,22 @@ def _app(db: Path, token: str, policy: str) -> object:
 
     ledger = Ledger.open(db)
     atexit.register(ledger.close)
-    return create_app(ledger, Tokens(ledger.path, token).authenticate, load_policy(policy))
+    authenticate: Authenticate = Tokens(ledger.path, token).authenticate
+    if audience:
+        authenticate = _or_the_cluster(authenticate, ledger.state.node, audience)
+    return create_app(ledger, authenticate, load_policy(policy))
+
+
+def _or_the_cluster(local: Authenticate, node: str, audience: str) -> Authenticate:
+    from ..kube.client import connect
+    from ..kube.signin import SignIn
+
+    cluster = SignIn(connect(), node, audience)
+
+    def authenticate(token: str) -> Identity | None:
+        if identity := local(token):
+            return identity
+        caller = cluster.identify(token)
+        return Identity(*caller) if caller else None
+
+    return authenticate
