@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..store.errors import NotALedger
+from ..store.errors import Invalid, NotALedger
 from ..store.ledger import Ledger
 from ..store.topology import Topology
 from .output import warn
@@ -17,8 +17,7 @@ def prepare(db: Path, sysfs: Path | None, settings: dict[str, Any]) -> None:
         ledger = Ledger.open(db)
     except NotALedger:  # `create` takes a missing or empty file, and refuses any other.
         machine = _machine(sysfs or Path("/sys"))
-        settings = {"reserved": machine["topology"].cores[0], **settings}
-        ledger = Ledger.create(db, **machine, **settings)
+        ledger = _create(db, machine | {"reserved": machine["topology"].cores[0]} | settings)
     with ledger:
         # The machine is recorded first, so that it is on record even if the settings are refused.
         if source := sysfs or ledger.state.config.sysfs:
@@ -28,6 +27,15 @@ def prepare(db: Path, sysfs: Path | None, settings: dict[str, Any]) -> None:
         ledger.configure(**settings)
         for causes in ledger.state.degraded.values():
             warn("; ".join(causes), "degraded")
+
+
+def _create(db: Path, settings: dict[str, Any]) -> Ledger:
+    try:
+        return Ledger.create(db, **settings)
+    except Invalid as error:
+        if error.code != "exists":
+            raise
+        return Ledger.open(db)  # A server and an agent started together, and the other was first.
 
 
 def _machine(sysfs: Path) -> dict[str, Any]:
