@@ -30,9 +30,10 @@ async function load({ filter, page }) {
   update({ page: { ...answer, filter } });
 }
 
-function pageOf({ filter, page, latest }) {
+function pageOf({ filter, page, latest, first }) {
   if (isFiltered(filter)) return page ?? { events: [] };
-  return { events: latest, next: latest.at(-1)?.seq > 1 ? latest.at(-1).seq : null };
+  const oldest = latest.at(-1)?.seq;
+  return { events: latest, next: oldest > first?.seq ? oldest : null };
 }
 
 let followed = null;

@@ -32,8 +32,8 @@ function draw(state) {
     cell: (cpu) => cell(cpu, uses.get(cpu), lit(cpu, uses.get(cpu)), cpu === state.chosen?.cpu),
   };
   const offline = [...uses.keys()].filter((cpu) => uses.get(cpu).marks.includes("offline"));
-  const cores = topology.cores.length;
-  byId("cpus").className = cores <= 24 ? "roomy" : uses.size <= 160 ? "snug" : "dense";
+  const small = topology.cores.length <= 24 && uses.size <= 48;
+  byId("cpus").className = small ? "roomy" : uses.size <= 160 ? "snug" : "dense";
   fill(
     byId("cpus"),
     boxesOf(topology).map((one) => box(one, view)),

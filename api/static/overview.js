@@ -9,7 +9,7 @@ import { nameOf, podOf } from "./words.js";
 const MOST_REFUSALS = 5;
 const KEYS = [
   ["/", "find a pod"],
-  ["Arrows", "move among CPUs, rows or events"],
+  ["Arrows", "move among CPUs or rows"],
   ["Enter, Esc", "open, close"],
 ];
 

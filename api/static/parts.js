@@ -62,10 +62,15 @@ function change(event) {
   const shift = `${previous || "none"} → ${cpus || "none"}`;
   if (kind === "refuse") return event.code;
   if (kind === "reclaim") return `node ${event.numa_node}: ${shift}`;
-  if (kind === "observe") return `on ${cpus ?? "unknown CPUs"}, not ${event.wanted || "its pool"}`;
+  if (kind === "observe") {
+    const { code, container, wanted } = event;
+    return [code, container, cpus && `on ${cpus}`, wanted && `wanted ${wanted}`]
+      .filter(Boolean)
+      .join(", ");
+  }
   if (kind === "configure") {
-    const { topology, reserved, cordoned } = event;
-    const sets = Object.entries({ CPUs: topology.online, reserved, cordoned });
+    const { topology, reserved, cordoned, mode } = event;
+    const sets = Object.entries({ CPUs: topology.online, reserved, cordoned, mode });
     return sets.filter(([, set]) => set).map((pair) => pair.join(" ")).join(", ");
   }
   if (previous) return shift;

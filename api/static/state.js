@@ -3,7 +3,7 @@
 export const state = {
   identity: null,
   link: { status: "connecting" }, // Or live, paused, or lost with its `cause`.
-  began: null, // The time of the log's first event.
+  first: null, // The log's first event.
   latest: [], // The newest events, newest first.
   at: null, // The seq or time asked for, or null for now.
   shown: null, // The `topology` and `assignment` on screen, and the `at` that they answer.

@@ -38,9 +38,9 @@ export async function follow() {
 /** Take the newest page, however much was missed, and go on from it. Returns why it ended. */
 async function listen(signal, alive) {
   const { events } = await get("events", { order: "desc", limit: KEPT_EVENTS });
-  const began = state.began ?? (await get("events", { limit: 1 })).events[0].time;
+  const [first] = (await get("events", { limit: 1 })).events;
   alive();
-  update({ began, latest: events });
+  update({ first, latest: events });
   const { body } = await call("events/stream", {
     signal,
     headers: { "Last-Event-ID": events[0].seq },

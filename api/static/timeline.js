@@ -41,7 +41,7 @@ async function load({ at, shown }) {
 
 function period() {
   const end = Math.max(Date.now(), Date.parse(state.latest[0].time));
-  const begin = Date.parse(state.began) + 1; // The log's times are finer than a millisecond.
+  const begin = Date.parse(state.first.time) + 1; // The log's times are finer than a millisecond.
   const start = Math.max(begin, end - byId("span").value * HOUR_MS);
   return { start, length: Math.max(1, end - start) };
 }
@@ -54,7 +54,7 @@ function slide(share) {
 function step(by) {
   const head = state.latest[0].seq;
   const from = typeof state.at === "string" ? state.shown.assignment.seq : (state.at ?? head);
-  travel(from + by >= head ? null : Math.max(1, from + by));
+  travel(from + by >= head ? null : Math.max(state.first.seq, from + by));
 }
 
 /** The server reads all but a bare time of day, which here is the last such time in UTC. */
