@@ -3,33 +3,17 @@
 import ipaddress
 import os
 import secrets
-import tempfile
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from ..store.errors import Invalid
+from ..store.files import flush as flush_folder
+from ..store.files import write_private
+
+__all__ = ["flush_folder", "operator_token", "self_signed", "write_private"]
 
 CERTIFICATE_LIFE = timedelta(days=825)
-
-
-def write_private(path: Path, content: bytes) -> None:
-    """A new file that is whole or absent, and never readable by others."""
-    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-        path.hardlink_to(file.name)
-    flush_folder(path.parent)
-
-
-def flush_folder(folder: Path) -> None:
-    """Make a file's creation or removal outlast a power cut."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def operator_token(ledger: Path) -> tuple[str, str]:

@@ -13,6 +13,7 @@ from .web import MAX_BODY_BYTES, answer
 
 STATUSES = {
     errors.Invalid: 422,
+    errors.Pruned: 410,
     errors.NotFound: 404,
     errors.Refused: 409,
     errors.Unsafe: 409,

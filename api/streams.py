@@ -35,6 +35,7 @@ def follow(after: int | None = None, **filters: Any) -> Response:
             raise Invalid("Last-Event-ID must be an event's seq")
         after = int(resumed)
     start = here.ledger.seq if after is None else after and here.ledger.seq_at(after)
+    here.ledger.lines(after=start, limit=0)  # A cursor that was pruned fails now, with its status.
     messages = _messages(here.ledger, start, filters, lambda: bool(here.authenticate(token)))
     headers = {"X-Accel-Buffering": "no"}
     return capped(here.listeners, "streams", Response(messages, 200, headers, "text/event-stream"))

@@ -6,7 +6,7 @@ from zlib import crc32
 
 from sqlalchemy import Integer, LargeBinary, Table, bindparam, cast, func, insert, select
 
-from .database import Database, sql
+from .database import Database, Insert, sql
 from .errors import Damaged, LedgerError
 
 
@@ -14,8 +14,8 @@ class Cache:
     """A table of bytes by seq, each with a checksum."""
 
     def __init__(self, database: Database, table: Table) -> None:
-        self._database = database
-        self._latest, self._range, self._save = _statements(table)
+        self._database, self._table = database, table
+        self._latest, self._range, _ = _statements(table)
 
     def latest(self, at_most: int) -> int:
         """The highest seq with a row, good or bad, or 0."""
@@ -25,15 +25,14 @@ class Cache:
 
     def read(self, first: int, last: int) -> dict[int, bytes]:
         with suppress(Damaged):
-            rows = self._database.read(self._range, first, last)
-            return {seq: body for seq, check, body in rows if body and crc32(body, seq) == check}
+            found = self._database.read(self._range, first, last)
+            return {seq: body for seq, check, body in found if body and crc32(body, seq) == check}
         return {}
 
     def save(self, bodies: dict[int, bytes]) -> None:
         """Write rows, while holding the lock."""
-        rows = [(seq, crc32(body, seq), body) for seq, body in bodies.items()]
         with suppress(LedgerError):
-            self._database.write((self._save, rows))
+            self._database.write(rows(self._table, bodies))
 
     def repair(self, bodies: dict[int, bytes]) -> None:
         """Write rows as a reader, which never waits for the lock."""
@@ -41,6 +40,10 @@ class Cache:
             with self._database.lock_if_free() as locked:
                 if locked:
                     self.save(bodies)
+
+
+def rows(table: Table, bodies: dict[int, bytes]) -> Insert:
+    return _statements(table)[2], [(seq, crc32(body, seq), body) for seq, body in bodies.items()]
 
 
 @cache

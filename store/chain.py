@@ -60,4 +60,5 @@ def decode(line: bytes) -> Event:
 
 
 def damaged(seq: int, fault: str) -> Damaged:
-    return Damaged(f"event {seq} is damaged: it {fault}", numbers={"seq": seq})
+    advice = "`numaledger salvage` keeps this file, and goes on from the last sound event"
+    return Damaged(f"event {seq} is damaged: it {fault}. {advice}", numbers={"seq": seq})

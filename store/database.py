@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -28,7 +28,7 @@ def sql(statement: ClauseElement) -> str:
 class Database:
     """One connection to read on and one to write on, so that reads never wait for a writer."""
 
-    def __init__(self, path: Path, timeout: float) -> None:
+    def __init__(self, path: Path, timeout: float, *pragmas: str) -> None:
         self.path, self.timeout = path, timeout
         self.lock = WriteLock(path)
         self._reading = threading.Lock()
@@ -47,7 +47,8 @@ class Database:
             for connection in self._connections
         )
         with self._closed_on_failure():
-            self._writer.execute("PRAGMA synchronous = FULL")
+            for pragma in (*pragmas, "PRAGMA synchronous = FULL"):
+                self._writer.execute(pragma)
 
     @staticmethod
     def open(path: str | os.PathLike[str], timeout: float) -> "Database":
@@ -80,6 +81,35 @@ class Database:
                 database._writer.executemany(*first)
         return database
 
+    @staticmethod
+    def alone(path: str | os.PathLike[str], timeout: float) -> "Database":
+        """Open a ledger that nobody else has open, or can open until this is closed."""
+        database = Database(*_checked(path, timeout), "PRAGMA writable_schema = ON")
+        with database._closed_on_failure():  # That pragma lets SQLite read a file that is short.
+            database._connections[0].close()
+            database._reader = database._writer
+            database._revision()
+            try:
+                database.read("PRAGMA locking_mode = EXCLUSIVE")
+                database.read("PRAGMA busy_timeout = 0")
+                database.write()
+            except Busy:
+                raise Busy(f"{path} is in use; first stop its server and its agent") from None
+        return database
+
+    def copy_to(self, path: Path) -> None:
+        """Copy one moment of this file to an empty one, keeping no reader or writer waiting."""
+        with (
+            closing(Database(self.path, self.timeout)) as source,
+            closing(Database(path, self.timeout)) as copy,
+        ):
+            copy.become(source)
+
+    def become(self, other: "Database") -> None:
+        """Take another file's content in place of this one's, in one transaction."""
+        with self._explained():
+            other._reader.backup(self._writer)
+
     def read(self, statement: str, *parameters: object) -> list[Any]:
         try:
             with self._reading:
@@ -108,6 +138,14 @@ class Database:
         except sqlite3.Error as error:
             unknown = "; the commit may or may not be there, so look, or retry with the same key"
             raise self._explain(error, unknown) from error
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self.lock.acquire(self.timeout)
+        try:
+            yield
+        finally:
+            self.lock.release()
 
     @contextmanager
     def lock_if_free(self) -> Iterator[bool]:
@@ -150,15 +188,12 @@ class Database:
 
     @contextmanager
     def _migrating(self) -> Iterator[None]:
-        self.lock.acquire(self.timeout)
-        try:
+        with self.locked():
             self.path.chmod(0o600)
             self._writer.execute("PRAGMA journal_mode = WAL")
             with self._connections[1].begin(), self._writer:
                 self._writer.execute("BEGIN IMMEDIATE")
                 yield
-        finally:
-            self.lock.release()
 
     @contextmanager
     def _closed_on_failure(self) -> Iterator[None]:
@@ -181,7 +216,9 @@ class Database:
         if code == sqlite3.SQLITE_NOTADB:
             return NotALedger(f"{self.path} is not a ledger: it is no SQLite database")
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR):
-            return Damaged(f"{self.path} is damaged: {error}")
+            return Damaged(f"{self.path} is damaged: {error}; try `numaledger salvage`")
+        if getattr(error, "sqlite_errorname", "") == "SQLITE_CONSTRAINT_TRIGGER":
+            return Invalid(f"nothing can be written to {self.path}: {error}")
         if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
             return Busy(f"another program has locked {self.path}, so nothing was written")
         return StorageFailed(f"{self.path}: {error}{outcome}")

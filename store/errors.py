@@ -29,6 +29,12 @@ class NotFound(LedgerError, LookupError):
     code = "not_found"
 
 
+class Pruned(NotFound):
+    """That part of the log is now only in an archive. `numbers` has the `first` seq left."""
+
+    code = "pruned"
+
+
 class Refused(LedgerError):
     """A policy found no way to meet a request."""
 

@@ -10,8 +10,8 @@ from zlib import crc32
 
 from . import chain, tables
 from .cache import Cache
-from .decisions import Event
-from .errors import Damaged, Invalid, LedgerError
+from .decisions import NEVER, Event
+from .errors import Damaged, Invalid, LedgerError, Pruned
 from .filters import MAX_SEQ, Filter, subjects
 from .log import CHUNK, Log
 
@@ -36,6 +36,8 @@ class History:
         """The stored lines that pass a filter, among those in the log now."""
         wanted = chosen.wanted()
         first, last = self.span(chosen.since, chosen.until)
+        if chosen.after is not None and chosen.after < self._log.floor() + (chosen.order == "desc"):
+            raise self._log.pruned(f"what comes after the cursor {chosen.after}")
         reach = MAX_SEQ if wanted or chosen.limit is None else chosen.limit - 1
         if chosen.order == "asc":
             first = max(first, (chosen.after or 0) + 1)
@@ -51,10 +53,14 @@ class History:
         """The first and last seq of a period, ends included. Times never decrease."""
         if since and until and since > until:
             raise Invalid(f"since ({since}) is later than until ({until})")
-        seqs = range(1, self._log.head() + 1)
+        floor = self._log.floor()
+        base = self._log.base() if floor and (since or until) else None
+        if base and ((since and since <= base.time) or (until and until < base.time)):
+            raise self._log.pruned(f"the time up to {base.time}")
+        seqs = range(floor + 1, self._log.head() + 1)
         return (
-            bisect_left(seqs, since, key=self._time_near) + 1 if since else 1,
-            bisect_right(seqs, until, key=self._time_near) if until else len(seqs),
+            floor + 1 + (bisect_left(seqs, since, key=self._time_near) if since else 0),
+            floor + (bisect_right(seqs, until, key=self._time_near) if until else len(seqs)),
         )
 
     def committed(self, events: Sequence[Event]) -> None:
@@ -74,7 +80,7 @@ class History:
         summarised = self._summaries.latest(MAX_SEQ)
         head = self._log.head()
         ahead = summarised > head and self._summaries.read(summarised, summarised)
-        if ahead or next(self._log.events(head, head)).more:
+        if ahead or (head > self._log.floor() and next(self._log.events(head, head)).more):
             raise chain.damaged(head + 1, "is missing")
 
     def _summarise(self, ends: Iterable[int], known: Mapping[int, Event]) -> dict[int, bytes]:
@@ -120,8 +126,12 @@ class History:
     def _time_near(self, seq: int) -> datetime:
         """An event's time or, if it is damaged, that of the last sound one before it."""
         for earlier in range(seq, max(0, seq - CHUNK), -1):
-            with suppress(Damaged):
+            try:
                 return next(self._log.events(earlier, earlier)).time
+            except Damaged:
+                continue
+            except Pruned:
+                return NEVER
         raise chain.damaged(seq, "cannot be read, nor can those just before it")
 
 

@@ -19,7 +19,7 @@ from .commit import settle
 from .cpuset import NO_CPUS, CpuSet
 from .database import Database
 from .decisions import SETTINGS, Configure, Event
-from .errors import Invalid, NotFound
+from .errors import Invalid, NotFound, Pruned
 from .filters import Filter
 from .history import History
 from .log import Log
@@ -38,8 +38,8 @@ class Ledger:
     """Made by `create` or `open`. Threads may share one; each process opens its own."""
 
     def __init__(self, database: Database, actor: str, clock: Clock) -> None:
-        self.path, self.actor = database.path, actor
-        self._database, self._clock = database, clock
+        self.path, self.actor, self.clock = database.path, actor, clock
+        self._database = database
         self._log = Log(database)
         self._replayer, self._history = Replayer(self._log), History(self._log)
         self._latest: State | None = None
@@ -98,6 +98,11 @@ class Ledger:
         """The last event's number, which is known without replaying anything."""
         return self._log.head()
 
+    @property
+    def first(self) -> int:
+        """The first event's number: 1, unless the log was pruned."""
+        return self._log.floor() + 1
+
     def state_at(self, moment: int | datetime) -> State:
         """The node just after a seq, or at a time."""
         seq = self.seq_at(moment)
@@ -113,9 +118,12 @@ class Ledger:
             raise NotFound(f"the log starts at {start}, after {moment}", "unknown_moment")
         if type(moment) is not int:
             raise Invalid(f"{moment!r} is neither a seq nor a datetime")
-        head = self._log.head()
+        first, head = self.first, self._log.head()
         if not 1 <= moment <= head:
-            raise NotFound(f"there is no seq {moment}: the log runs 1 to {head}", "unknown_moment")
+            absent = f"there is no seq {moment}: the log runs {first} to {head}"
+            raise NotFound(absent, "unknown_moment")
+        if moment < first - 1:
+            raise self._log.pruned(f"event {moment}")
         return moment
 
     def replay(self) -> State:
@@ -173,7 +181,7 @@ class Ledger:
         call.check_fresh(state := self._caught_up(locked=True))
         decisions = decisions_of(policy, state, arguments)
         accounts = state._accounts.copy()
-        seq, time = accounts.seq, max(aware(self._clock()), accounts.time)
+        seq, time = accounts.seq, max(aware(self.clock()), accounts.time)
         if events := settle(accounts, decisions, time):
             lines = chain.seal(events, seq, accounts.head, time, call.actor)
             accounts.advance(events)
@@ -186,15 +194,21 @@ class Ledger:
     def _caught_up(self, locked: bool) -> State:
         known = self._latest  # Read first: it can then be behind the head, but never past it.
         head = self._log.head(locked)
-        if not known:
-            accounts = self._replayer.at(head)
-            self._history.check_tail()
-            return self._publish(accounts)
-        if head == known.seq:
+        if known and head == known.seq:
             return known
-        if head < known.seq:
+        if known and head < known.seq:
             raise chain.damaged(head + 1, "is missing")
-        return self._publish(self._replayer.catch_up(known._accounts, head))
+        try:
+            if known:
+                return self._publish(self._replayer.catch_up(known._accounts, head))
+            return self._loaded(head)
+        except Pruned:  # Another process cut off the events that we were to start from.
+            return self._loaded(self._log.head(locked))
+
+    def _loaded(self, head: int) -> State:
+        accounts = self._replayer.at(head)
+        self._history.check_tail()
+        return self._publish(accounts)
 
     def _publish(self, accounts: Accounts) -> State:
         state = State(accounts)

@@ -4,14 +4,16 @@ import itertools
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
-from sqlalchemy import LargeBinary, bindparam, cast, func, insert, select
+from sqlalchemy import Integer, LargeBinary, bindparam, cast, column, func, insert, select
 
-from . import chain
+from . import cache, chain, tables
+from .accounts import Snapshot
 from .calls import Receipt
 from .database import Database, Insert, sql
 from .decisions import GENESIS, Event
-from .errors import Damaged
+from .errors import Damaged, Pruned
 from .filters import MAX_SEQ
+from .records import decoder, to_json
 from .tables import events, idempotency_keys
 
 CHUNK = 1024  # Reads are short, so that the write-ahead log can be reused while an export runs.
@@ -27,11 +29,44 @@ _RECALL = sql(
         idempotency_keys.c.actor == bindparam("actor"), idempotency_keys.c.key == bindparam("key")
     )
 )
+_ROWID = column("rowid", Integer)
+_RECEIPTS = sql(
+    select(idempotency_keys).where(_ROWID.between(bindparam("first"), bindparam("last")))
+)
 
 
 class Log:
     def __init__(self, database: Database) -> None:
         self.database = database
+        self._bases = cache.Cache(database, tables.base)
+        self._base: Snapshot | None = None
+
+    def floor(self) -> int:
+        """The last seq that was pruned, or 0."""
+        return self._bases.latest(MAX_SEQ)
+
+    def base(self) -> Snapshot | None:
+        """The state at the floor, if any events were pruned."""
+        if (floor := self.floor()) and not (self._base and self._base.seq == floor):
+            if not (bodies := self._bases.read(floor, MAX_SEQ)):
+                raise Damaged(
+                    f"the state that this log was pruned to, at seq {floor}, is damaged; "
+                    "restore a backup or an export",
+                    numbers={"seq": floor},
+                )
+            self._base = decoder(Snapshot).decode(bodies[max(bodies)])
+        return self._base
+
+    @staticmethod
+    def rebase(base: Snapshot | None) -> Insert:
+        return cache.rows(tables.base, {base.seq: to_json(base)} if base else {})
+
+    def pruned(self, what: str) -> Pruned:
+        first = self.floor() + 1
+        return Pruned(
+            f"{what} was pruned: the log now starts at seq {first}, and its archives hold the rest",
+            numbers={"first": first},
+        )
 
     def head(self, locked: bool = False) -> int:
         """The last seq. `locked` says that the caller holds the write lock."""
@@ -39,8 +74,8 @@ class Log:
         try:
             seq: int | None = read(_HEAD)[0][0]
         except Damaged:  # The last page is bad. End on a lost event, so that readers name it.
-            return bisect_left(range(MAX_SEQ), True, lo=1, key=self._is_lost)
-        if seq is None:
+            return bisect_left(range(MAX_SEQ), True, lo=self.floor() + 1, key=self._is_lost)
+        if seq is None and not (seq := self.floor()):
             raise chain.damaged(1, "is missing")
         return seq
 
@@ -55,7 +90,12 @@ class Log:
         return map(chain.decode, self.lines(first, last))
 
     def hash_at(self, seq: int) -> bytes:
-        return self._row(seq)[chain.DIGITS] if seq else GENESIS.encode()
+        try:
+            return self._row(seq)[chain.DIGITS] if seq else GENESIS.encode()
+        except Pruned:
+            if (base := self.base()) and base.seq == seq:
+                return base.head.encode()
+            raise self.pruned(f"event {seq + 1}") from None
 
     def append(self, seq: int, lines: Sequence[bytes], receipt: Receipt | None = None) -> None:
         if receipt:
@@ -69,6 +109,16 @@ class Log:
 
     def recall(self, actor: str, key: str) -> Receipt | None:
         return next(map(Receipt._make, self.database.read(_RECALL, actor, key)), None)
+
+    def receipts(self) -> Iterator[Receipt]:
+        for first in itertools.count(1, CHUNK):
+            if not (rows := self.database.read(_RECEIPTS, first, first + CHUNK - 1)):
+                return
+            yield from map(Receipt._make, rows)
+
+    def remember(self, receipts: Iterator[Receipt]) -> None:
+        while batch := list(itertools.islice(receipts, CHUNK)):
+            self.database.write((_REMEMBER, batch))
 
     def _rows(self, first: int, last: int) -> Iterator[bytes]:
         try:
@@ -90,6 +140,8 @@ class Log:
             rows = self.database.read(_ONE, seq)
         except Damaged as error:
             raise chain.damaged(seq, f"cannot be read ({error})") from error
+        if not rows and seq <= self.floor():
+            raise self.pruned(f"event {seq}")
         if not rows or not rows[0][0]:
             raise chain.damaged(seq, "is missing")
         body: bytes = rows[0][0]

@@ -22,6 +22,10 @@ class Replayer:
         self._snapshots = Cache(log.database, tables.snapshots)
 
     def from_start(self, seq: int) -> Accounts:
+        if base := self._log.base():
+            if seq < base.seq:
+                raise self._log.pruned(f"event {seq}")
+            return self.forward(Accounts(base), seq)
         first = next(self._log.events(1, 1))
         if not isinstance(first, Configure):
             raise chain.damaged(1, "does not describe the machine")
@@ -45,6 +49,8 @@ class Replayer:
 
     def end_of_step(self, seq: int) -> int:
         """Moves that took effect together have no state between them."""
+        if seq == self._log.floor():
+            return seq
         event = next(self._log.events(seq, seq))
         if is_change(event):
             for following in self._log.events(seq + 1, seq + event.more):
@@ -61,12 +67,13 @@ class Replayer:
     def _nearest(self, seq: int) -> tuple[Accounts, list[int]]:
         """The latest sound start for `seq`, and the seqs of the bad snapshots after it."""
         bad: list[int] = []
-        while (start := self._snapshots.latest(seq)) > 0:
+        floor = self._log.floor()
+        while (start := self._snapshots.latest(seq)) > floor:
             if accounts := self._load(start):
                 return accounts, bad[::-1]
             bad.append(start)
             seq = start - 1
-        return self.from_start(1), bad[::-1]
+        return self.from_start(min(seq, floor) or 1), bad[::-1]
 
     def _load(self, seq: int) -> Accounts | None:
         try:

@@ -21,7 +21,10 @@ idempotency_keys = Table(
     Column("last_seq", Integer, nullable=False),
 )
 
-snapshots, summaries = (
+signers = Table("signers", metadata, Column("fingerprint", Text, primary_key=True))
+
+# `base` is no cache: in a pruned log, its one row is the state that the first event follows.
+base, snapshots, summaries = (
     Table(
         name,
         metadata,
@@ -29,5 +32,5 @@ snapshots, summaries = (
         Column("checksum", Integer, nullable=False),
         Column("body", LargeBinary, nullable=False),
     )
-    for name in ("snapshots", "summaries")
+    for name in ("base", "snapshots", "summaries")
 )

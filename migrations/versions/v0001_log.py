@@ -1,4 +1,4 @@
-"""The log, its idempotency keys, and its two caches."""
+"""The log, the state that it starts from, its idempotency keys, its signers and its caches."""
 
 from alembic import op
 from sqlalchemy import Column, Integer, LargeBinary, Text
@@ -21,9 +21,10 @@ def upgrade() -> None:
         Column("first_seq", Integer, nullable=False),
         Column("last_seq", Integer, nullable=False),
     )
-    for cache in ("snapshots", "summaries"):
+    op.create_table("signers", Column("fingerprint", Text, primary_key=True))
+    for checksummed in ("base", "snapshots", "summaries"):
         op.create_table(
-            cache,
+            checksummed,
             Column("seq", Integer, primary_key=True),
             Column("checksum", Integer, nullable=False),
             Column("body", LargeBinary, nullable=False),

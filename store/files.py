@@ -1,0 +1,46 @@
+"""Files that are private, whole or absent, and outlast a power cut."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from .errors import Invalid
+
+# What may lie beside a ledger, after its name.
+COMPANIONS = ("", "-wal", "-shm", ".lock", ".queue", ".key", ".token", ".crt", ".crt.key")
+
+
+@contextmanager
+def whole_file(path: Path, overwrite: bool = False) -> Iterator[Path]:
+    """An empty file to fill, which takes this name if the block ends well."""
+    if not path.parent.is_dir():
+        raise Invalid(f"there is no folder {path.parent}")
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".unfinished-") as folder:
+        partial = Path(folder, "partial")
+        partial.touch(0o600)
+        yield partial
+        flush(partial)
+        (os.replace if overwrite else os.link)(partial, path)
+    flush(path.parent)
+
+
+def write_private(path: Path, content: bytes) -> None:
+    """Raises `FileExistsError` if the name is taken, even by a process that races for it."""
+    with whole_file(path) as partial:
+        partial.write_bytes(content)
+
+
+def flush(path: Path) -> None:
+    """Put a file's content, or a folder's names, on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def check_apart(path: Path, ledger: Path) -> None:
+    if str(path.resolve()) in (f"{ledger.resolve()}{ending}" for ending in COMPANIONS):
+        raise Invalid(f"{path} is one of the ledger's own files; choose another name")

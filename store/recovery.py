@@ -1,0 +1,133 @@
+"""Backups, and new logs that go on from old ones under an id of their own."""
+
+import shutil
+import uuid
+from collections.abc import Iterable
+from contextlib import ExitStack, closing, suppress
+from datetime import UTC, datetime
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from . import chain
+from .accounts import Snapshot
+from .database import Database
+from .errors import Damaged, Invalid
+from .files import check_apart, whole_file
+from .history import History
+from .ledger import TIMEOUT_SECONDS, Ledger, local_user
+from .log import CHUNK, Log
+from .replay import Replayer
+from .state import State
+
+# Writing to a copy would give one log id two different events under the same seq.
+_READ_ONLY = """
+CREATE TRIGGER IF NOT EXISTS backup BEFORE INSERT ON events
+BEGIN SELECT RAISE(ABORT, 'it is a backup; `numaledger restore` makes a ledger of it'); END
+"""
+
+
+class Salvaged(NamedTuple):
+    """The state that the new log starts with, what was wrong, and where the original is."""
+
+    state: State
+    damage: Damaged
+    original: Path
+
+
+def backup(ledger: Ledger, target: str | PathLike[str]) -> State:
+    """Copy a ledger that is in use to a new file, and check every hash of the copy."""
+    check_apart(target := Path(target), ledger.path)
+    _check_vacant(target)
+    with whole_file(target) as partial:
+        ledger._database.copy_to(partial)
+        with Ledger.open(partial) as copy:
+            copy._database.read_locked(_READ_ONLY)
+            return copy.replay()
+
+
+def restore_backup(source: str | PathLike[str], target: str | PathLike[str]) -> State:
+    with Ledger.open(source) as old:
+        old.replay()
+        log = old._log
+        return restore(target, log.base(), old.lines(), f"restored from {old.path.name}", log)
+
+
+def restore(
+    target: str | PathLike[str],
+    base: Snapshot | None,
+    lines: Iterable[bytes],
+    how: str,
+    old: Log | None = None,
+) -> State:
+    """Make a ledger of the lines that follow `base`, with the idempotency keys of an `old` log."""
+    _check_vacant(target := Path(target))
+    target.parent.mkdir(0o700, parents=True, exist_ok=True)
+    with (
+        whole_file(target) as partial,
+        closing(Database.create(partial, TIMEOUT_SECONDS, Log.rebase(base))) as database,
+    ):
+        return _continue(Log(database), lines, how, old)
+
+
+def salvage(path: str | PathLike[str]) -> Salvaged:
+    """Set a damaged ledger aside, and in its place go on from its last sound commit."""
+    # Closing any descriptor of the file would drop SQLite's lock, so those close last.
+    with ExitStack() as descriptors, closing(Database.alone(path, TIMEOUT_SECONDS)) as database:
+        old = Log(database)
+        last, damage = _first_damage(old)
+        now = datetime.now(UTC)
+        original = Path(f"{database.path}.damaged-{now:%Y%m%dT%H%M%S.%fZ}")
+        for ending in ("-wal", ""):
+            if (source := Path(f"{database.path}{ending}")).stat().st_size:
+                with whole_file(Path(f"{original}{ending}")) as kept, kept.open("wb") as file:
+                    shutil.copyfileobj(descriptors.enter_context(source.open("rb")), file)
+        how = f"salvaged from {original.name}, whose event {damage.seq} was damaged"
+        with TemporaryDirectory(dir=original.parent, prefix=".unfinished-") as folder:
+            scratch, lines = Path(folder, "partial"), old.lines(old.floor() + 1, last)
+            state = restore(scratch, old.base(), lines, how, old)
+            with closing(Database.open(scratch, TIMEOUT_SECONDS)) as new:
+                database.become(new)
+    return Salvaged(state, damage, original)
+
+
+def _first_damage(log: Log) -> tuple[int, Damaged]:
+    """The end of the last sound commit, and what is wrong after it."""
+    last = log.floor()
+    try:
+        for event in log.events(last + 1, log.head()):
+            last = last if event.more else event.seq
+        History(log).check_tail()
+    except Damaged as damage:
+        if last:
+            return last, damage
+        raise Damaged("not even the first event is sound; restore a backup or an export") from None
+    raise Invalid(f"{log.database.path} is sound up to its last event, {last}: nothing to salvage")
+
+
+def _continue(log: Log, lines: Iterable[bytes], how: str, old: Log | None) -> State:
+    seq, lines = log.floor(), iter(lines)
+    while batch := list(islice(lines, 8 * CHUNK)):
+        log.append(seq + 1, batch)
+        seq += len(batch)
+    if old:
+        with suppress(Damaged):  # A lost key makes a retry look new; it is no reason to stop.
+            log.remember(receipt for receipt in old.receipts() if receipt.last_seq <= seq)
+    accounts = Replayer(log).at(seq)
+    config = accounts.config
+    reason = f"{how}: continues log {config.log_id} after its event {seq}"
+    event = replace(config, log_id=str(uuid.uuid4()), fact=False, reason=reason)
+    time = max(datetime.now(UTC), accounts.time)
+    log.append(seq + 1, chain.seal([event], seq, accounts.head, time, local_user()))
+    return State(Replayer(log).forward(accounts, seq + 1))
+
+
+def _check_vacant(path: Path) -> None:
+    """SQLite would apply a write-ahead log that an earlier file left to the new one."""
+    for taken in (path, Path(f"{path}-wal")):
+        if taken.exists():
+            raise Invalid(f"{taken} exists; move it away, or choose another name", "exists")
