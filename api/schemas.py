@@ -1,13 +1,14 @@
 """What the API takes, as marshmallow schemas. A request or a Pod is read by `pods` instead."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from marshmallow import Schema, ValidationError, fields, post_load, validate
+from marshmallow import Schema, ValidationError, fields, validate
 from webargs.fields import DelimitedList
 
-from ..policies import Relocation
-from ..store.cpuset import MAX_CPUS, CpuSet
+from ..pods import parse_quantity
+from ..store.cpuset import MAX_CPUS
 from ..store.decisions import KINDS
 from ..store.errors import Invalid
 from ..store.filters import MAX_SEQ
@@ -17,7 +18,6 @@ from .access import ROLES
 from .tokens import NAME
 
 MAX_PAGE = 1000
-MAX_MOVES = 256
 
 
 class Parsed(fields.Field[Any]):
@@ -44,12 +44,14 @@ def _whole(least: int, most: int, **options: Any) -> fields.Integer:
     return fields.Integer(validate=validate.Range(least, most), **options)
 
 
-def _moment(**options: Any) -> Parsed:
-    return Parsed(parse_moment, "A seq, or a time", **options)
+def _moment(end: bool = False, **options: Any) -> Parsed:
+    return Parsed(partial(parse_moment, end=end), "A seq, or a time", **options)
 
 
-def _time() -> Parsed:
-    return Parsed(parse_time, "RFC 3339 with an offset, a date, or an age such as 15m")
+def _time(end: bool = False) -> Parsed:
+    return Parsed(
+        partial(parse_time, end=end), "RFC 3339 with an offset, a date, or an age such as 15m"
+    )
 
 
 class NoQuery(Schema):
@@ -83,7 +85,7 @@ class EventsQuery(FollowQuery):
     limit = _whole(1, MAX_PAGE, load_default=100)
     order = fields.String(validate=validate.OneOf(["asc", "desc"]))
     since = _time()
-    until = _time()
+    until = _time(end=True)
 
 
 class StoryQuery(Schema):
@@ -97,12 +99,12 @@ class NeighboursQuery(StoryQuery, AtQuery):
 class HoldersQuery(Schema):
     cpu = _whole(0, MAX_CPUS - 1, required=True)
     since = _time()
-    until = _time()
+    until = _time(end=True)
 
 
 class DifferenceQuery(Schema):
     since = _moment(required=True)
-    until = _moment()
+    until = _moment(end=True)
 
 
 class WhyQuery(AtQuery):
@@ -117,35 +119,25 @@ class TokenWanted(Schema):
 
 class ExportQuery(Schema):
     format = fields.String(validate=validate.OneOf(["jsonl"]))
-    until = _moment()
+    until = _moment(end=True)
+
+
+class Quantity(fields.Float):
+    """A number of CPUs, which may be written as Kubernetes does: `500m`."""
+
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> float:
+        number = parse_quantity(value, place="cpus") if isinstance(value, str) else value
+        return super()._deserialize(number, *args, **kwargs)
 
 
 class NewSize(Schema):
-    cpus = fields.Float(required=True, validate=validate.Range(0, MAX_CPUS))
+    cpus = Quantity(required=True, validate=validate.Range(0, MAX_CPUS))
 
 
 class Usage(Schema):
     usage = fields.Dict(
         _text(),
-        fields.Float(validate=validate.Range(0, MAX_CPUS)),
+        Quantity(validate=validate.Range(0, MAX_CPUS)),
         load_default=dict,
         metadata={"description": "The CPUs that pods are using, by UID"},
     )
-
-
-class ManualMove(Schema):
-    pod = _text(required=True, metadata={"description": "A UID, or namespace/name"})
-    cpus = Parsed(CpuSet.parse, "A CPU list such as 0-3,8")
-    numa_node = _whole(0, 1023, strict=True)
-
-    @post_load
-    def relocation(self, move: dict[str, Any], **_: object) -> Relocation:
-        return Relocation(**move)
-
-
-class Rebalance(Schema):
-    moves = fields.List(
-        fields.Nested(ManualMove), required=True, validate=validate.Length(1, MAX_MOVES)
-    )
-    reason = _text(required=True)
-    expect_seq = _whole(0, MAX_SEQ, strict=True, load_default=None)

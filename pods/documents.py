@@ -15,7 +15,10 @@ MAX_DEPTH = 64
 MAX_VALUES = 500_000
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_TAGS = {None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "seq", "map"))}
+_STANDARD_TAG = "tag:yaml.org,2002:"
+_TYPED = {_STANDARD_TAG + name for name in ("int", "float", "bool", "null")}
+_VERBATIM = {_STANDARD_TAG + name for name in ("str", "seq", "map", "binary", "timestamp")}
+_TAGS = {None, "!", *_TYPED, *_VERBATIM}
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _BOOLEANS = {"true", "True", "TRUE", "false", "False", "FALSE"}
 _NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?")
@@ -71,7 +74,8 @@ class _Builder:
             _refuse(event, f"the tag {shown(event.tag)} is not supported")
         self.count(event, depth)
         if isinstance(event, yaml.ScalarEvent):
-            value = event.value if event.style or event.tag else _scalar(event.value, as_text)
+            typed = event.tag in _TYPED or not (event.style or event.tag)
+            value = _scalar(event.value, as_text) if typed else event.value
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self.build(item, depth + 1, as_text) for item in self.children()]
         else:

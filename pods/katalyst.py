@@ -47,12 +47,14 @@ def read(manifest: Manifest) -> Iterator[Setting]:
         QOS_LEVEL: _qos_level,
         MEMORY: _memory_enhancement,
         CPU: _cpu_enhancement,
+        NUMA_NUMBER: partial(_misplaced, NUMA_NUMBER),
+        NUMA_IDS: partial(_misplaced, NUMA_IDS),
         AFFINITY: partial(_terms, AFFINITY, "affinity"),
         ANTI_AFFINITY: partial(_terms, ANTI_AFFINITY, "anti_affinity"),
     }
     settings = list(read_annotations(manifest, readers))
     if Setting(QOS_LEVEL, "qos", "dedicated") in settings:
-        settings.append(_size(manifest))
+        settings += _size(manifest)
     if Setting(MEMORY, "numa", "exclusive") in settings:
         settings = [_beside_exclusive(one) for one in settings]
     elif any((one.key, one.field) == (CPU, "numa") for one in settings):
@@ -66,16 +68,26 @@ def _qos_level(level: str) -> Iterator[Setting]:
     yield Setting(QOS_LEVEL, "qos", choice(level, _LEVELS, "the level"))
 
 
-def _size(manifest: Manifest) -> Setting:
+def _misplaced(key: str, value: str) -> Iterator[Setting]:
+    yield unsupported(key, f"this has no effect as an annotation; put it inside {CPU}")
+
+
+def _size(manifest: Manifest) -> Iterator[Setting]:
     """The pod's total where one is given, else the main container's request; rounded up."""
     if POD_TOTAL in manifest.annotations:
         with naming(POD_TOTAL):
             total = json_object(text(manifest.annotations[POD_TOTAL], "its value"), ["cpu"])
             cpus = ceil(parse_quantity(total.get("cpu"), "cpu"))
-        return Setting(POD_TOTAL, "cpus", cpus, implied=True)
+        yield Setting(POD_TOTAL, "cpus", cpus, implied=True)
+        return
     main = next(one for one in manifest.containers if one.role == "app")
     sized = manifest if "cpu" in manifest.pod_resources else manifest.resources[main.name]
-    return Setting(QOS_LEVEL, "cpus", ceil(sized.request("cpu") / 1000), implied=True)
+    yield Setting(QOS_LEVEL, "cpus", ceil(sized.request("cpu") / 1000), implied=True)
+    for name in (one.name for one in manifest.containers if one.role == "app"):
+        if manifest.resources[name].request("cpu") > sized.request("cpu"):
+            cause = f"the first container, {main.name}, sizes the pod, though {name} asks for more"
+            yield unsupported(QOS_LEVEL, f"{cause}; list that first, or give spec.resources")
+            break
 
 
 def _memory_enhancement(source: str) -> Iterator[Setting]:
@@ -117,7 +129,7 @@ def _nodes(fields: Mapping[str, Any]) -> Iterator[Setting]:
     if evenly:
         yield Setting(CPU, "numa", "spread")
     elif number != "1":
-        yield Setting(CPU, "numa", "prefer")
+        yield Setting(CPU, "numa", "restricted")
     if number != "1":
         yield unsupported(CPU, f"{NUMA_NUMBER} above 1 is not supported; use {NUMA_IDS}")
 

@@ -24,6 +24,7 @@ T = TypeVar("T")
 QOS_CLASS = "koordinator.sh/qosClass"
 RESOURCE_SPEC = "scheduling.koordinator.sh/resource-spec"
 TOPOLOGY_SPEC = "scheduling.koordinator.sh/numa-topology-spec"
+RESOURCE_STATUS = "scheduling.koordinator.sh/resource-status"
 BATCH_CPU = "kubernetes.io/batch-cpu"
 # Terms select by label, so the pods that keep apart from each other are given one.
 EXCLUSIVE_LABEL = "numaledger/cpu-exclusive-policy"
@@ -60,6 +61,7 @@ def read(manifest: Manifest) -> Iterator[Setting]:
     readers: dict[str, Reader] = {
         RESOURCE_SPEC: partial(_resource_spec, qos),
         TOPOLOGY_SPEC: _topology_spec,
+        RESOURCE_STATUS: _resource_status,
     }
     settings = list(read_annotations(manifest, readers))
     yield from settings
@@ -104,6 +106,10 @@ def _topology_spec(source: str) -> Iterator[Setting]:
         yield Setting(TOPOLOGY_SPEC, "numa", numa)
     if _policy(spec, "singleNUMANodeExclusive", {"Preferred": True, "Required": True}):
         yield unsupported(TOPOLOGY_SPEC, "singleNUMANodeExclusive is not supported")
+
+
+def _resource_status(source: str) -> Iterator[Setting]:
+    yield unsupported(RESOURCE_STATUS, "the CPUs that Koordinator's scheduler chose are not used")
 
 
 def _policy(fields: Mapping[str, Any], name: str, meanings: Mapping[str, T]) -> T | None:

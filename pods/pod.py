@@ -108,7 +108,8 @@ def read_pod(document: Mapping[str, Any]) -> Manifest:
     annotations = mapping(metadata.get("annotations"), "metadata.annotations")
     # The API server gives a static pod's mirror a new UID; the kubelet keeps using this one.
     uid = text(annotations.get(MIRROR), MIRROR) or metadata.get("uid")
-    pod = identify(metadata | {"uid": uid}, "metadata")
+    name = metadata.get("name") or text(metadata.get("generateName"), "generateName").rstrip("-")
+    pod = identify(metadata | {"uid": uid, "name": name}, "metadata")
     with naming(pod):
         if is_finished(document):
             raise Invalid("its status.phase says that it has finished, so it needs no CPUs")

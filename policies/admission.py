@@ -2,10 +2,10 @@
 
 from ..store.calls import Policy, decisions_of
 from ..store.decisions import Allocate, Event, Refuse
-from ..store.errors import LedgerError, PolicyFailed
+from ..store.errors import PolicyFailed, Unsafe
 from ..store.request import Request
 from ..store.state import State
-from .placement import is_repeat
+from .placement import is_repeat, place
 
 
 def admitting(policy: Policy) -> Policy:
@@ -13,14 +13,18 @@ def admitting(policy: Policy) -> Policy:
     name = getattr(policy, "__qualname__", repr(policy))
 
     def admit(state: State, request: Request) -> list[Event]:
-        if is_repeat(state, request):
+        if is_repeat(state, request := request.checked()):
             return []
         try:
             decisions = decisions_of(policy, state, [request])
-        except LedgerError:
+            if policy is not place:
+                state.after(*decisions)  # So that a malformed one is not blamed on the request.
+        except Unsafe:
             raise
-        except Exception as error:
-            raise PolicyFailed(f"the policy {name} raised {error!r}") from error
+        except (Exception, SystemExit) as error:
+            raise PolicyFailed(f"the policy {name} failed: {error!r}") from error
+        if refusals := [one for one in decisions if isinstance(one, Refuse)]:
+            decisions = list(refusals)  # A refusal changes nothing else.
         if not any(isinstance(d, Allocate | Refuse) and d.pod == request.pod for d in decisions):
             raise PolicyFailed(f"the policy {name} neither allocated nor refused {request.pod}")
         return decisions

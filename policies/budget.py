@@ -50,13 +50,11 @@ def divide(topology: Topology, load: Load) -> dict[int, Budget]:
         left[node] = max(0, left[node] - load.bound[node])
     _take_evenly(left, floating)
 
-    busy = [n for n, cpus in nodes.items() if floating or n in load.bound or load.owned & cpus]
-    margins, total = dict.fromkeys(nodes, 0), ceil(MARGIN_CPUS * len(busy) / len(nodes))
-    for turn in range(total):
-        node = busy[turn % len(busy)]
-        if left[node]:
-            left[node] -= 1
-            margins[node] += 1
+    margins = dict.fromkeys(nodes, 0)
+    for node, cpus in nodes.items():
+        if floating or node in load.bound or load.owned & cpus:
+            margins[node] = min(left[node], ceil(MARGIN_CPUS / len(nodes)))
+            left[node] -= margins[node]
 
     _take_evenly(left, sum(left.values()) - load.spare)  # The shared pool is never empty.
     return {n: Budget(free[n], free[n] - margins[n] - left[n], margins[n]) for n in nodes}

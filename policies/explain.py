@@ -110,6 +110,8 @@ def _unmet_cores(
             yield f"cores: {mode} does not apply to whole NUMA nodes"
     elif mode in ("whole", "spread") and usable(topology, request, cpus.mask) != cpus.mask:
         yield "not in whole cores" if mode == "whole" else "not one thread a core"
+    elif mode == "spread" and (beside := topology.siblings(cpus) & state.owned):
+        yield f"other pods have {cpu_list(beside)}, on the same cores"
     elif mode != "spread" and isinstance(request.numa, str) and request.numa != "spread":
         caches, cores = footprint(state, cpus)
         least = max(len(nodes), -(-len(cpus) // topology.largest_cache))

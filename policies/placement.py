@@ -12,6 +12,7 @@ from ..store.records import EMPTY
 from ..store.request import Request
 from ..store.state import State
 from . import explain
+from .aside import stepping_aside
 from .binding import place_on_pool
 from .pools import making_way, reclaim
 from .refusals import refusal
@@ -20,17 +21,22 @@ from .supply import bind, survey
 
 
 def place(state: State, request: Request) -> list[Event]:
-    """An `Allocate`, with any change to the reclaim pools; a `Refuse`; or nothing for a repeat."""
+    """An `Allocate`, after what must make way for it; a `Refuse`; or nothing for a repeat."""
     request = request.checked()
     if is_repeat(state, request):
         return []
     choose = place_dedicated if request.qos == "dedicated" else place_on_pool
     sizing = reclaim(state) if request.qos == "reclaimed" and not state.reclaim else []
+    state = state.after(*sizing) if sizing else state
+    wishes = state.wishes(request)
+    fixed = [wish for wish in wishes if not (wish.required and wish.code == "floating")]
     try:
-        allocate = choose(state.after(*sizing) if sizing else state, request, state.wishes(request))
+        allocate = choose(state, request, fixed)
+        aside = stepping_aside(state, allocate) if len(fixed) < len(wishes) else []
     except Refused as error:
         return [Refuse.of(request, error)]
-    return [*sizing, *making_way(state, allocate), allocate]
+    state = state.after(*aside) if aside else state
+    return [*sizing, *aside, *making_way(state, allocate), allocate]
 
 
 def is_repeat(state: State, request: Request) -> bool:

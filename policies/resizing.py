@@ -1,6 +1,7 @@
 """Resizing a running pod in place: growth keeps its CPUs, and shrinking gives back the latest."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -10,7 +11,7 @@ from ..store.cpuset import NO_CPUS, CpuSet, union
 from ..store.decisions import Allocate, Event, Refuse, Release, Resize
 from ..store.errors import Refused, Unsafe
 from ..store.packing import pack
-from ..store.request import MAX_TEXT, Request
+from ..store.request import MAX_TEXT, Request, peak
 from ..store.state import State
 from ..store.words import count, cpu_list, node_list
 from . import explain
@@ -154,6 +155,14 @@ def _describe(state: State, held: Allocation, request: Request, cpus: CpuSet) ->
         if not isinstance(request.numa, str):
             request = replace(request, numa={n: len(cpus & topology.node(n).cpus) for n in nodes})
         unmet = explain.unmet(state, request, state.wishes(request), cpus, nodes, held.memory)
+        containers = request.containers or ()
+        sliced = all(one.cpus or one.shared for one in containers if one.role != "init")
+        if (
+            containers
+            and sliced
+            and (unused := len(cpus) - peak(containers, attrgetter("slice_size"))) > 0
+        ):
+            unmet += (f"no container can use {count(unused, 'CPU')}, as each has a fixed slice",)
     changes = {"adding": cpus - held.cpus, "giving back": held.cpus - cpus}
     reason = f"from {held.request.cpus:g} to {count(request.cpus, 'CPU')}"
     reason += "".join(f", {verb} {cpu_list(some)}" for verb, some in changes.items() if some)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..store.affinity import Wish
 from ..store.cpuset import CpuSet, bits
-from ..store.packing import Packed, add_up, best_pack, first_threads, size, whole_cores
+from ..store.packing import Packed, add_up, best_pack, first_threads, pack, size, whole_cores
 from ..store.request import Request
 from ..store.state import State
 from ..store.topology import Topology
@@ -43,8 +43,9 @@ class Supply(NamedTuple):
         """The most compact `count` of these usable CPUs, with slack only as far as `most`."""
         if count > most:
             return None
-        if size(mask & self.idle) >= count:
-            mask &= self.idle
+        if busy := mask & ~self.idle:
+            mask ^= busy
+            mask |= pack(self.topology, CpuSet.from_mask(busy), count - size(mask)).mask
         return best_pack(self.topology, mask, count, self.whole, min(self.slack, most - count))
 
     def take_from(self, sites: Sequence[Site], count: int) -> Packed | None:
@@ -114,7 +115,8 @@ def survey(
                 most = max(0, min(most, limits[node.id]))
             sites.append(Site(most, node.id, offered, broken.get(node.id, 0)))
     idle = -1
-    if request.cores == "spread":  # A thread gains most from a core that is otherwise idle.
+    # A thread gains most from a core that is otherwise idle. So does a pod that wanted whole ones.
+    if request.cores == "spread" or (request.cores == "pack" and not request.cores_required):
         idle = whole_cores(topology, ~(state.owned | state.reserved).mask)
     spare = state.spare(arriving=request) if sparing else UNLIMITED
     slack = topology.threads_per_core - 1 if request.withholds else 0

@@ -67,6 +67,11 @@ class CpuSet(Set[int]):
     def __sub__(self, other: Iterable[Any]) -> "CpuSet":
         return CpuSet.from_mask(self.mask & ~_mask_of(other))
 
+    intersection, union, difference = __and__, __or__, __sub__
+
+    def issubset(self, other: Iterable[int]) -> bool:
+        return not self - other
+
     def __eq__(self, other: object) -> bool:
         return self.mask == other.mask if type(other) is CpuSet else super().__eq__(other)
 

@@ -1,10 +1,12 @@
 """Frozen records and their JSON form."""
 
+import re
 from collections.abc import Hashable, Mapping
 from functools import cache
 from typing import Any, NoReturn, TypeVar, cast
 
 import msgspec
+from msgspec import inspect
 from msgspec.structs import force_setattr
 
 from .cpuset import CpuSet
@@ -56,9 +58,11 @@ def _to_plain(value: object) -> object:
 
 
 def _to_cpuset(_: type, value: object) -> CpuSet:
-    if type(value) is not str:
-        raise TypeError("Expected a CpuSet, which JSON writes as a string like `0-3,8`")
-    return CpuSet.parse(value)
+    if type(value) is str:
+        return CpuSet.parse(value)
+    if type(value) is list and all(type(cpu) is int for cpu in value):  # A caller's plain set.
+        return CpuSet(value)
+    raise TypeError("Expected a CpuSet, which JSON writes as a string like `0-3,8`")
 
 
 to_json = msgspec.json.Encoder(enc_hook=_to_plain).encode
@@ -80,5 +84,20 @@ def conform(value: object, shape: type[T]) -> T:
         copy: T = decoder(cast(Hashable, shape)).decode(encoded)
     except (msgspec.MsgspecError, TypeError, ValueError, OverflowError, RecursionError) as error:
         message = str(error).replace("`$.", "`").replace("Object contains ", "")
+        if wrong := re.search(r"enum value .* at `.*?(\w+)`$", message):
+            message += f"; use one of: {', '.join(_choices(inspect.type_info(shape), wrong[1]))}"
         raise Invalid(f"invalid {shape.__name__.lower()}: {message}") from None
     return copy
+
+
+def _choices(kind: inspect.Type, field: str, inside: bool = False) -> dict[str, None]:
+    """The values that a field of this name may have, at whatever depth it is."""
+    if isinstance(kind, inspect.LiteralType):
+        return dict.fromkeys(map(str, kind.values) if inside else ())
+    if isinstance(kind, inspect.StructType):
+        parts = [_choices(one.type, field, one.name == field) for one in kind.fields]
+    elif isinstance(kind, inspect.UnionType):
+        parts = [_choices(member, field, inside) for member in kind.types]
+    else:
+        parts = [_choices(kind.item_type, field)] if hasattr(kind, "item_type") else []
+    return {value: None for part in parts for value in part}

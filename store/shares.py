@@ -22,7 +22,10 @@ def cut_slices(
             slices[one.name] = pack(topology, before.get(one.name, NO_CPUS) & left, one.slice_size)
             left -= slices[one.name]
         for one in sorted(uncut, key=lambda one: -one.slice_size):
-            slices[one.name] |= pack(topology, left, one.slice_size - len(slices[one.name]))
+            needed = one.slice_size - len(slices[one.name])
+            nodes = (left & node.cpus for node in topology.cpu_nodes)
+            snuggest = min((part for part in nodes if len(part) >= needed), key=len, default=left)
+            slices[one.name] |= pack(topology, snuggest, needed)
             left -= slices[one.name]
     return FrozenDict(slices) or EMPTY
 

@@ -11,10 +11,12 @@ _AGO = re.compile(rf"-?(?:{_SPAN.pattern}){{1,5}}(?:ago)?")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 # A `+` that nobody escaped in a URL arrives as a space.
 _OFFSET = re.compile(r"(?<=:[0-9]{2})(\.[0-9]+)? (?=[0-9]{2}:?[0-9]{2}$)")
-_EXAMPLES = "2027-01-31T02:41:00Z, 2027-01-31 (from midnight UTC) or 15m (ago)"
+_GO_ZONE = re.compile(r"(?<=[+-][0-9]{4}) [A-Z]{3,5}$")  # As in `+0000 UTC`, which kubectl prints.
+_EXAMPLES = "2027-01-31T02:41:00Z, 2027-01-31 (in UTC) or 15m (ago)"
 
 
-def parse_time(text: str) -> datetime:
+def parse_time(text: str, end: bool = False) -> datetime:
+    """A date alone is its first moment in UTC or, as the `end` of a period, its last."""
     text = text.strip()
     shown = repr(text[:60])
     try:
@@ -22,10 +24,10 @@ def parse_time(text: str) -> datetime:
             seconds = sum(float(number) * _SECONDS[unit] for number, unit in _SPAN.findall(text))
             return datetime.now(UTC) - timedelta(seconds=seconds)
         if _DATE.fullmatch(text):
-            return datetime.fromisoformat(text).replace(tzinfo=UTC)
+            return datetime.fromisoformat(text + "T23:59:59.999999" * end).replace(tzinfo=UTC)
         if _DATE.match(text):
-            spelt = _OFFSET.sub(r"\1+", text.upper()).removesuffix(" UTC")
-            return aware(datetime.fromisoformat(spelt + "Z" * text.upper().endswith(" UTC")))
+            spelt = _OFFSET.sub(r"\1+", _GO_ZONE.sub("", text.upper())).replace(" UTC", "Z")
+            return aware(datetime.fromisoformat(re.sub(" (?=[+-])", "", spelt)))
     except Invalid:
         raise
     except (ValueError, OverflowError) as error:
@@ -41,9 +43,9 @@ def parse_time(text: str) -> datetime:
     raise Invalid(f"{shown} {cause}; write one like {_EXAMPLES}")
 
 
-def parse_moment(text: str) -> int | datetime:
+def parse_moment(text: str, end: bool = False) -> int | datetime:
     """A seq or a time."""
-    return int(text) if re.fullmatch(r" *[0-9]{1,18} *", text) else parse_time(text)
+    return int(text) if re.fullmatch(r" *[0-9]{1,18} *", text) else parse_time(text, end)
 
 
 def aware(time: datetime) -> datetime:

@@ -1,10 +1,11 @@
 """Allocating, reading, resizing and releasing over REST."""
 
 import json
+import sys
 
 import pytest
 
-from numaledger import Allocate, CpuSet, Refused
+from numaledger import Allocate, CpuSet, Refuse, Refused, Release
 from tests.api.calls import allocate, body, client_of, cpus_by_pod, problem
 from tests.programs import ROOT
 
@@ -98,7 +99,7 @@ def test_a_resize_keeps_the_cpus_that_the_pod_has(api):
     assert api.patch("/v1/allocations/db", json={"cpus": 4}).json()["cpus"] == "1-2,9-10"
     assert api.patch("/v1/allocations/db", json={"cpus": 99}).status_code == 409
     assert api.patch("/v1/allocations/db", json={"cpus": 2.5}).status_code == 422
-    assert api.patch("/v1/allocations/db", json={"cpus": 2}).json()["cpus"] == "1,9"
+    assert api.patch("/v1/allocations/db", json={"cpus": "2000m"}).json()["cpus"] == "1,9"
 
 
 def test_a_release_frees_the_cpus_and_keeps_the_reason(api):
@@ -167,6 +168,10 @@ def raising(state, request):
     raise ZeroDivisionError("oops")
 
 
+def undecided(state, request):
+    return [Allocate(request, CpuSet("1,9")), Refuse(request, "closed")]
+
+
 def declining(state, request):
     raise Refused("not today", "closed")
 
@@ -177,6 +182,10 @@ def declining(state, request):
         (raising, (500, "policy_failed"), []),
         (lambda state, request: [], (500, "policy_failed"), []),
         (lambda state, request: [Allocate(request, CpuSet("0,1"))], (409, "reserved"), []),
+        (lambda state, request: [Allocate(request, 3)], (500, "policy_failed"), []),
+        (lambda state, request: [Release("ghost")], (500, "policy_failed"), []),
+        (lambda state, request: sys.exit(), (500, "policy_failed"), []),
+        (undecided, (409, "closed"), ["refuse"]),
         (declining, (409, "closed"), ["refuse"]),
     ],
 )

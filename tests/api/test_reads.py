@@ -83,6 +83,8 @@ def test_an_etag_holds_until_the_log_grows(api, path):
         ({"actor": "agent", "pod": "shop/db"}, [4]),
         ({"since": "15m"}, [1, 2, 3, 4, 5]),
         ({"until": "15m"}, []),
+        ({"until": "9999-12-31"}, [1, 2, 3, 4, 5]),
+        ({"name": "encode"}, [3]),
         ({"pod": "' OR 1=1 --"}, []),
     ],
 )

@@ -128,3 +128,12 @@ def test_a_bad_file_is_refused_with_its_cause(data, message):
 def test_yaml_is_not_loaded_until_a_file_is_read():
     check = "import sys, numaledger.pods; sys.exit('yaml' in sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_standard_tags_and_a_generated_name_are_read():
+    (document,) = read_manifests(
+        b"kind: Pod\nmetadata: {generateName: job-, creationTimestamp: !!null null}\n"
+        b"spec: {containers: [{name: a, resources: {limits: {cpu: !!int '2', memory: 1Gi}}}]}"
+    )
+    request = to_request(document)
+    assert (str(request.pod), request.qos, request.cpus) == ("default/job", "dedicated", 2)

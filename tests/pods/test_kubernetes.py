@@ -131,7 +131,7 @@ def test_the_other_fields_of_a_running_pod_are_not_taken_for_slips():
         (pod() | {"kind": "Service"}, "kind must be Pod, not 'Service'"),
         ({"kind": "List", "items": [pod()]}, "pass each of its items"),
         (pod() | {"status": {"phase": "Failed"}}, "shop/db: .* has finished"),
-        (pod() | {"metadata": {"generateName": "db-"}}, r"metadata\.name is required"),
+        (pod() | {"metadata": {"namespace": "shop"}}, r"metadata\.name is required"),
         (pod() | {"annotations": {}}, "a Pod has no field 'annotations'"),
         (pod() | {"spec": {}}, "at least one container"),
         (with_metadata(anotations={}), "did you mean annotations"),

@@ -288,3 +288,24 @@ def test_a_malformed_or_contradictory_annotation_is_refused_with_its_key(documen
 def test_vocabularies_that_disagree_are_both_named(document, first, second):
     with pytest.raises(Invalid, match=f"^shop/db: {first} and {second} disagree"):
         to_request(document)
+
+
+@pytest.mark.parametrize("key", [IDS, NUMBER, "scheduling.koordinator.sh/resource-status"])
+def test_a_placement_setting_that_is_not_applied_is_named(key):
+    (note,) = to_request(pod(container(cpu=2), annotations={key: "1"})).unsupported
+    assert key in note
+
+
+def test_a_katalyst_pod_is_told_if_a_small_first_container_sized_it():
+    containers = container("proxy", "100m"), container("app", 4)
+    request = to_request(pod(*containers, annotations={LEVEL: "dedicated_cores"}))
+    assert (request.cpus, "app asks for more" in request.unsupported[0]) == (1, True)
+
+
+def test_a_katalyst_pod_bound_to_several_nodes_still_binds_its_memory():
+    annotations = {
+        LEVEL: "dedicated_cores",
+        MEMORY: '{"numa_binding": "true"}',
+        CPU: f'{{"{NUMBER}": "2"}}',
+    }
+    assert to_request(pod(container(cpu=2), annotations=annotations)).memory == GIB

@@ -1,11 +1,12 @@
 """Pods are placed near or apart as their terms say, by NUMA node or by socket."""
 
 import pytest
+from msgspec.structs import replace
 
-from numaledger import Expression, Refuse, Term
+from numaledger import CpuSet, Expression, Refuse, Term
 from numaledger.store.shapes import grid
 from tests.builders import request
-from tests.policies.boards import answer, empty, holding, placed
+from tests.policies.boards import answer, empty, holding, placed, small
 
 # Sockets of nodes 0-1 and 2-3. Node n has CPUs 4n to 4n+3, and their siblings from 16 up.
 FOUR_NODES = grid(sockets=2, nodes_per_socket=2)
@@ -85,10 +86,37 @@ def test_a_preferred_term_gives_way_before_a_pod_is_split_or_refused():
     assert event.unmet == ("shop/web wants to be apart from shop/db (app=db)",)
 
 
-def test_a_floating_pod_is_on_no_node_and_whoever_avoids_it_is_told():
-    state = placed(empty(), request("web", qos="shared", labels={"app": "web"}))
-    (unmet,) = answer(state, request("db", anti_affinity=(app("web"),))).unmet
+WEB = request("web", qos="shared", labels={"app": "web"})
+
+
+def test_a_floating_pod_is_bound_away_from_a_pod_that_requires_it_in_either_order():
+    db = request("db", anti_affinity=(app("web"),))
+    for state in placed(empty(), WEB, db), placed(empty(), db, WEB):
+        assert (state.cpus_of("db"), state.cpus_of("web")) == (CpuSet("1,9"), CpuSet("4-7,12-15"))
+
+
+def test_a_pod_is_refused_if_the_floating_pod_that_it_must_avoid_cannot_be_bound_elsewhere():
+    db = request("db", anti_affinity=(app("web"),))
+    for state in placed(small(), WEB), placed(empty(), replace(WEB, movable=False)):
+        assert answer(state, db).code == "anti_affinity"
+
+
+def test_a_floating_pod_is_near_every_pod_and_one_that_would_rather_avoid_it_is_told():
+    state = placed(empty(), WEB, request("cache", affinity=(app("web"),)))
+    (unmet,) = answer(state, request("db", anti_affinity=(app("web", required=False),))).unmet
     assert unmet.endswith("apart from shop/web (app=web), which is on every node")
+
+
+def test_the_first_pod_of_a_group_must_itself_match_all_that_it_requires():
+    state = placed(empty(), request("x", labels={"tier": "x"}))
+    db = request("db", labels={"app": "db"}, affinity=(app("db"), Term({"tier": "x"})))
+    assert answer(state, db).code == "affinity"
+
+
+def test_bound_reclaimed_pods_and_exclusive_pods_share_a_node_in_either_order():
+    job, big = request("job", qos="reclaimed", numa={1: 2}), request("big", 8, numa="exclusive")
+    for state in placed(empty(), job, big), placed(empty(), big, job):
+        assert [held.numa_nodes for held in state.allocations.values()] == [(1,), (1,)]
 
 
 def test_a_very_long_term_still_fits_in_an_event():

@@ -213,3 +213,23 @@ def test_the_example_manifests_are_placed_as_they_ask(name, expected):
     pods = state.allocations.items()
     assert {held.pod.name: cpus_of(state, uid) for uid, held in pods} == expected
     assert not any(held.unmet for _, held in pods)
+
+
+def test_one_thread_a_core_uses_every_idle_core_before_a_busy_one_and_says_so():
+    threads = {"cores": "spread", "numa": {1: 3}}
+    second = answer(placed(empty(), request("a", 3, **threads)), request("b", 3, **threads))
+    assert str(second.cpus) == "7,12-13"
+    assert second.unmet == ("other pods have CPUs 4-5, on the same cores",)
+
+
+def test_pods_that_would_rather_have_whole_cores_keep_off_each_others():
+    apart = {"cores": "whole", "cores_required": False}
+    state = placed(empty(), request("a", 1, **apart), request("b", 1, **apart))
+    assert str(state.dedicated) == "1-2"
+
+
+def test_a_slice_stays_on_one_node_if_it_can():
+    slices = (Container("small", 4), Container("large", 6))
+    pod = request("pod", 10, containers=slices, numa={0: 4, 1: 6})
+    state = placed(empty(grid(sockets=2, l3_per_node=2, cores_per_l3=2)), pod)
+    assert len(state.topology.nodes_of(state.cpus_of("pod", "large"))) == 1

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from numaledger import CpuSet, Invalid, Refuse, Refused, Release, Unsafe
+from numaledger import CpuSet, Invalid, Move, Refuse, Refused, Release, Unsafe
 from numaledger.policies import Relocation, place, rebalance, reclaim, resize
 from numaledger.store.shapes import grid
 from tests.builders import request as request_for
@@ -19,6 +19,7 @@ def arrive(rng, state):
     request = random_request(rng, f"pod-{state.seq}", state.topology)
     decisions = place(state, request)
     after, last = state.after(*decisions), decisions[-1]
+    state = state.after(*(one for one in decisions if isinstance(one, Move)))  # Stepping aside.
     assert last.reason
     if request.qos != "dedicated":
         check_pooled(state, request, last)

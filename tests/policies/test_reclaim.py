@@ -44,7 +44,7 @@ def test_the_margin_is_4_cpus_a_machine_and_only_on_busy_nodes(m96):
     assert sizes(placed(m96, BATCH, DB, request("other", 24))) == [21, 21]
     eight = empty(grid(sockets=2, nodes_per_socket=4), "0,32")
     assert [one.margin for one in budgets(placed(eight, request("db"))).values()] == [1] + [0] * 7
-    assert sum(one.margin for one in budgets(placed(eight, web(1))).values()) == 4
+    assert [one.margin for one in budgets(placed(eight, web(1))).values()] == [1] * 8
 
 
 @pytest.mark.parametrize(

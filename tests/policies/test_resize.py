@@ -138,3 +138,9 @@ def test_a_dedicated_size_is_a_whole_number(cpus):
 def test_an_unknown_pod_cannot_be_resized():
     with pytest.raises(NotFound):
         resize(empty(), "db", 2)
+
+
+def test_growth_that_no_container_can_use_is_named():
+    state = placed(empty(), request("pod", 4, containers=(Container("a", 2), Container("b", 2))))
+    (change,) = resize(state, "pod", 6)
+    assert change.unmet == ("no container can use 2 CPUs, as each has a fixed slice",)

@@ -94,6 +94,13 @@ class Model:
             or (pod.memory > 0 and bound > self.memory)
         )
 
+    def presence(self, pod):
+        def nodes_of(cpus):
+            return {node for node, members in NODES.items() if members & cpus & self.online}
+
+        reserved = nodes_of(self.reserved) if pod.qos == "system" else None
+        return pod.nodes or reserved or nodes_of(EVERY_CPU)
+
     def clashes(self, uid):
         pod = self.pods[uid]
         return {
@@ -104,15 +111,15 @@ class Model:
                 ((name, uid), other.avoids == pod.app),
             ]
             if name != uid and avoids
-            for node in pod.nodes & other.nodes
+            for node in self.presence(pod) & self.presence(other)
         }
 
     def lonely_nodes(self, uid):
         pod = self.pods[uid]
         others = [other for name, other in self.pods.items() if name != uid]
-        company = {node for other in others if other.app == pod.follows for node in other.nodes}
+        company = set().union(*(self.presence(one) for one in others if one.app == pod.follows))
         first = not company and pod.follows == pod.app
-        return set() if first or not pod.follows else pod.nodes - company
+        return set() if first or not pod.follows else self.presence(pod) - company
 
     def degraded(self):
         def starved(pod):

@@ -66,9 +66,11 @@ def test_preferences_stop_nothing(ledger):
     ledger.append(give("a", "2", anti_affinity=wish), give("b", "4", affinity=wish))
 
 
-def test_a_pod_that_floats_over_a_pool_neither_repels_nor_attracts(ledger):
-    ledger.append(pooled("db", labels=DB), give("a", "1", anti_affinity=ABOUT_DB))
-    rejected(ledger, "affinity", give("b", "2", affinity=ABOUT_DB))
+def test_a_pod_that_floats_over_a_pool_is_on_every_node(ledger):
+    ledger.append(pooled("db", labels=DB), give("b", "4", affinity=ABOUT_DB))
+    rejected(ledger, "anti_affinity", give("a", "1", anti_affinity=ABOUT_DB))
+    ledger.append(Move("db", numa_nodes=(1,)), give("a", "1", anti_affinity=ABOUT_DB))
+    rejected(ledger, "anti_affinity", pooled("db2", labels=DB))
     rejected(ledger, "anti_affinity", Move("db", numa_nodes=(0,)))
 
 

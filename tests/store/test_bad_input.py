@@ -61,7 +61,7 @@ BAD_DECISIONS = {
     **{cause: Allocate(asked, CpuSet("1-2")) for cause, asked in BAD_REQUESTS.items()},
     "list is not a decision": [Release("held")],
     "MyMove is not a decision": MyMove("held", CpuSet("5")),
-    "Expected a CpuSet": Move("held", [5]),
+    "Expected a CpuSet": Move("held", 5),
     "no CPU 99999999999": Move("held", "0-99999999999"),
     "at most 65536 characters": Move("held", "5," * 40_000 + "5"),
     "length <= 2000": Release("held", reason="x" * 2001),

@@ -184,6 +184,15 @@ def test_a_date_alone_is_midnight_in_utc():
     assert parse_time("2027-01-31") == minute(-720)
 
 
+def test_a_period_that_ends_on_a_date_includes_that_day():
+    assert parse_time("2027-01-31", end=True) == minute(720) - timedelta(microseconds=1)
+
+
+@pytest.mark.parametrize("zone", ["12:00:00.000000001 +0000 UTC", "13:00:00 +0100 CET"])
+def test_a_time_as_kubectl_prints_it_is_read(zone):
+    assert parse_time(f"2027-01-31 {zone}") == minute(0)
+
+
 @pytest.mark.parametrize(
     ("text", "minutes"),
     [("now", 0), ("15m", 15), ("-15m", 15), ("1h30m", 90), ("1.5h ago", 90), ("2d", 2880)],
