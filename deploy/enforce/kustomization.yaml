@@ -4,3 +4,5 @@ kind: Kustomization
 resources:
   - ../record
   - account.yaml
+patches:
+  - path: agent.yaml

@@ -4,9 +4,9 @@ import json
 
 from numaledger.kube.reporting import REPORTS
 from tests.cluster.waiting import eventually
-from tests.programs import ROOT
+from tests.machines import SHARED_DATA
 
-UPSTREAM_CRD = ROOT.parent / "shared/data/crds/noderesourcetopologies.yaml"
+UPSTREAM_CRD = SHARED_DATA / "crds/noderesourcetopologies.yaml"
 ANYTHING = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
 MINIMAL_CRD = {
     "apiVersion": "apiextensions.k8s.io/v1",
