@@ -1,13 +1,18 @@
-"""Views that move running pods, and that size the reclaim pools."""
+"""Views that plan and make moves of running pods, and that size the reclaim pools."""
 
 from flask import Response
 
 from ..policies import Relocation, rebalance, reclaim
+from ..policies.moves import memory_warning
+from ..policies.plans import Plan
+from ..store.cpuset import CpuSet
 from ..store.decisions import Move
-from .answers import PodAllocation, Pools, Rebalanced, by_node, memory_warning
+from .access import needs
+from .answers import PodAllocation, Pools, Rebalanced, by_node
 from .openapi import answers
-from .schemas import DryRunQuery, Rebalance, Usage
-from .web import Blueprint, answer, decide
+from .plans import Goal, Rebalance, make_plan
+from .schemas import DryRunQuery, NoQuery, Usage
+from .web import Blueprint, answer, decide, node
 
 balancing = Blueprint("balancing", __name__, url_prefix="/v1", description="Changes to many pods")
 
@@ -16,13 +21,32 @@ balancing = Blueprint("balancing", __name__, url_prefix="/v1", description="Chan
 @balancing.arguments(DryRunQuery, location="query", as_kwargs=True)
 @balancing.arguments(Rebalance, as_kwargs=True)
 @answers(Rebalanced)
-def move(moves: list[Relocation], reason: str, expect_seq: int | None, dry_run: bool) -> Response:
-    """Move pods, all of them or none"""
-    events, state, _ = decide(rebalance, moves, reason, dry_run=dry_run, expect_seq=expect_seq)
+def move(
+    moves: list[Relocation],
+    reason: str,
+    cordoned: CpuSet | None,
+    expect_seq: int | None,
+    dry_run: bool,
+    **_: object,
+) -> Response:
+    """Move pods and change the cordon, all or nothing. A plan with a `reason` is such a body"""
+    events, state, _decisions = decide(
+        rebalance, moves, reason, cordoned, dry_run=dry_run, expect_seq=expect_seq
+    )
     moved = [event for event in events if isinstance(event, Move)]
     pods = [PodAllocation.of(state, event.uid) for event in moved]
     warnings = list(filter(None, map(memory_warning, moved)))
     return answer(Rebalanced(state.seq, dry_run, events, pods, warnings))
+
+
+@balancing.post("/rebalance/plan")
+@needs("viewer")
+@balancing.arguments(NoQuery, location="query", as_kwargs=True)
+@balancing.arguments(Goal, as_kwargs=True)
+@answers(Plan)
+def plan(goal: str, **given: object) -> Response:
+    """Plan the moves that reach a goal, and write nothing: 409 if there are none"""
+    return answer(make_plan(node().ledger, goal, given))
 
 
 @balancing.post("/reclaim")

@@ -1,38 +1,53 @@
-"""Moving pods by hand, all at once."""
+"""Moving pods all at once, by hand or by a plan."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from ..store.affinity import Wish
 from ..store.allocation import Allocation
 from ..store.cpuset import CpuSet
-from ..store.decisions import Allocate, Move, Release
+from ..store.decisions import Allocate, Configure, Move, Release
 from ..store.errors import Invalid, Refused
-from ..store.records import Record
-from ..store.request import NodeId, Request
+from ..store.records import EMPTY, Record
+from ..store.request import CoreMode, NodeId, Request
 from ..store.state import State
-from ..store.words import count, cpu_list, node_list
+from ..store.words import count, cpu_list, in_bytes, node_list
 from . import explain
 from .binding import POOLS, pool_of
 from .placement import place_dedicated
-from .refusals import no_memory
+from .refusals import named_nodes, no_memory, without_remedy
 from .search import most_nodes
 from .supply import available, memory_room, usable
 
+MAX_MOVES = 256
+
 
 class Relocation(Record, frozen=True):
-    """Send a pod, named by UID or as `namespace/name`, to these CPUs or to the best on a node."""
+    """Send a pod, named by UID or as `namespace/name`, to these CPUs or to the best on a node.
+
+    A pod on a pool may instead be bound to several `numa_nodes`, or to none. With `cores`, the
+    pod's request has that from now on.
+    """
 
     pod: str
     cpus: CpuSet | None = None
     numa_node: NodeId | None = None
+    numa_nodes: tuple[NodeId, ...] | None = None
+    cores: CoreMode | None = None
+
+    @property
+    def nodes(self) -> tuple[int, ...] | None:
+        return self.numa_nodes if self.numa_node is None else (self.numa_node,)
 
 
-def rebalance(state: State, moves: Sequence[Relocation], reason: str) -> list[Move]:
+def rebalance(
+    state: State, moves: Sequence[Relocation], reason: str, cordoned: CpuSet | None = None
+) -> list[Move | Configure]:
     """The moves take effect together, so pods can swap. One that changes nothing is left out.
 
-    Affinity and `movable` are left to the store, which sees all the moves together.
+    `cordoned` is the new cordoned set. Affinity and `movable` are left to the store, which sees
+    all the moves together.
     """
     if not reason.strip():
         raise Invalid("a rebalance needs a reason")
@@ -40,36 +55,81 @@ def rebalance(state: State, moves: Sequence[Relocation], reason: str) -> list[Mo
     if len(wanted) < len(moves):
         raise Invalid("a pod is named in two moves")
     moving = [uid for uid, move in wanted.items() if _changes_something(state, uid, move)]
+    final = state.cordoned if cordoned is None else cordoned
 
-    def freedom(uid: str) -> tuple[bool, bool, int]:
-        cpus = state.allocations[uid].cpus
-        return wanted[uid].cpus is None, bool(cpus), -len(cpus)
+    def freedom(uid: str) -> tuple[bool, int, bool, int]:
+        move, cpus = wanted[uid], state.allocations[uid].cpus
+        nodes = state.topology.nodes_of(move.cpus) if move.cpus else move.nodes or ()
+        return bool(cpus) and move.cpus is None, len(nodes), bool(cpus), -len(cpus)
+
+    def cordon(old: CpuSet, new: CpuSet) -> list[Configure]:
+        return [replace(state.config, cordoned=new, reason=reason)] if new != old else []
 
     # All leave first. Those with least choice land first, and the others find them there.
-    board = state.after(*map(Release, moving))
+    board = state.after(*map(Release, moving), *cordon(state.cordoned, final))
     for uid in sorted(moving, key=freedom):
-        landing = _landing(board, state.allocations[uid], wanted[uid])
+        try:
+            landing = _landing(board, state.allocations[uid], wanted[uid])
+        except Refused as error:
+            raise Refused(without_remedy(str(error)), error.code, error.numbers) from None
         board = board.after(replace(landing, fact=True))
-    return [_move(board, board.allocations[uid], reason) for uid in moving]
+    made = [_move(board, state.allocations[uid], reason) for uid in moving]
+    # A cordon is lifted ahead of moves onto its CPUs, and otherwise changes after the moves.
+    lifted = any(move.cpus & state.cordoned for move in made)
+    meanwhile = state.cordoned & final if lifted else state.cordoned
+    return [*cordon(state.cordoned, meanwhile), *made, *cordon(meanwhile, final)]
+
+
+def warnings_of(before: State, move: Move) -> Iterator[str]:
+    """What a move that the store has completed means for the pod's memory and its wishes."""
+    held = before.allocations[move.uid]
+    if memory := memory_warning(move):
+        yield memory
+    if not held.request.movable and move.cpus != move.previous:
+        yield f"{move.pod}: it asked not to be moved, but it is degraded where it is"
+    unmet = [wish for wish in move.unmet if wish not in held.unmet]
+    asked = tuple(sorted(named_nodes(held.request)))
+    if asked and move.numa_nodes not in (asked, move.previous_nodes):
+        astray = f"it asked for {node_list(asked)}, and will be on {node_list(move.numa_nodes)}"
+        unmet = [astray, *(wish for wish in unmet if not wish.startswith("not split as"))]
+    yield from (f"{move.pod}: {wish}" for wish in unmet)
+
+
+def memory_warning(move: Move) -> str | None:
+    """What becomes of a pod's pages when it leaves a node."""
+    if not move.numa_nodes or not (left := sorted({*move.previous_nodes} - {*move.numa_nodes})):
+        return None
+    if move.memory:
+        pages = f"up to {in_bytes(sum(move.memory.values()))} of pages"
+        return f"{move.pod}: {pages} migrate from {node_list(left)}, which stalls it"
+    return f"{move.pod}: its memory is not bound, so the pages on {node_list(left)} stay remote"
 
 
 def _changes_something(state: State, uid: str, move: Relocation) -> bool:
     held = state.allocations[uid]
-    if (move.cpus is None) == (move.numa_node is None):
+    if sum(target is not None for target in (move.cpus, move.numa_node, move.numa_nodes)) != 1:
         raise Invalid(f"give {held.pod} either cpus or a numa_node")
     if move.cpus is not None and held.qos != "dedicated":
         raise Invalid(f"{held.pod} is {held.qos} and owns no CPUs; move it to a numa_node instead")
-    there = move.cpus == held.cpus or (move.numa_node,) == held.numa_nodes
-    return not there or uid in state.degraded
+    if move.numa_nodes is not None and held.qos == "dedicated":
+        raise Invalid(f"{held.pod} is dedicated: give it cpus or a numa_node, not numa_nodes")
+    there = move.cpus == held.cpus or move.nodes == held.numa_nodes
+    return not there or move.cores not in (None, held.request.cores) or uid in state.degraded
 
 
 def _landing(board: State, held: Allocation, move: Relocation) -> Allocate:
-    request = held.request
+    request = replace(held.request, cores=move.cores).checked() if move.cores else held.request
+    if move.numa_nodes is not None:
+        if move.numa_nodes and len(set(move.numa_nodes)) > most_nodes(board, request):
+            raise Refused(f"{held.pod} requires fewer NUMA nodes than that", "shape")
+        return Allocate(request, numa_nodes=move.numa_nodes)
     if move.cpus is not None:
-        if shape := _broken_shape(board, request, move.cpus):
+        if move.cpus != held.cpus and (shape := _broken_shape(board, request, move.cpus)):
             message = f"{held.pod} cannot have {cpu_list(move.cpus)}: it requires {shape}"
             raise Refused(message, "shape")
-        return Allocate(request, move.cpus)
+        stays = board.topology.nodes_of(move.cpus) == held.numa_nodes
+        kept = stays and all(memory_room(board, [n]) >= size for n, size in held.memory.items())
+        return Allocate(request, move.cpus, memory=held.memory if kept else EMPTY)
     node = board.topology.node(move.numa_node or 0)
     if not node.cpus:
         raise Refused(f"node {node.id} has no CPUs for {held.pod}", "unknown_node")
@@ -104,11 +164,15 @@ def _broken_shape(board: State, request: Request, cpus: CpuSet) -> str:
     return ""
 
 
-def _move(board: State, landed: Allocation, reason: str) -> Move:
+def _move(board: State, held: Allocation, reason: str) -> Move:
+    landed = board.allocations[held.pod.uid]
     request, cpus, nodes, memory = landed.request, landed.cpus, landed.numa_nodes, landed.memory
     wishes = board.wishes(request)
     if cpus:
         unmet = explain.unmet(board, request, wishes, cpus, nodes, memory)
     else:
         unmet = (*explain.disappointed(wishes, nodes),)
-    return Move(landed.pod.uid, cpus, numa_nodes=nodes, memory=memory, unmet=unmet, reason=reason)
+    cores = request.cores if request.cores != held.request.cores else None
+    return Move(
+        held.pod.uid, cpus, cores, numa_nodes=nodes, memory=memory, unmet=unmet, reason=reason
+    )

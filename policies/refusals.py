@@ -14,6 +14,8 @@ from .explain import by_node, free_by_node, objections
 from .search import Found, find, most_nodes
 from .supply import available, memory_room, survey, usable
 
+FIT = "numaledger rebalance fit"
+
 
 def refusal(state: State, request: Request, wishes: Sequence[Wish] = ()) -> Refused:
     """Name the cause: drop one demand after another, and blame the one that lets the pod fit."""
@@ -107,6 +109,11 @@ def _fragmented(state: State, request: Request) -> Refused:
         advice += ", or let it span more nodes with numa: prefer"
     message = f"{_needs(state, request)}, but {_has_free(state, request)}. {advice}"
     return _refused(state, request, "fragmented", message)
+
+
+def without_remedy(message: str) -> str:
+    """A refusal's cause, for where `rebalance fit` is no answer."""
+    return message.partition(". ")[0] if FIT in message else message
 
 
 def _pool_needs_them(state: State, request: Request, cpus: CpuSet) -> Refused:

@@ -26,6 +26,7 @@ LEAST_ROLE = {
     "GET /v1/holders": "viewer",
     "GET /v1/diff": "viewer",
     "GET /v1/why": "viewer",
+    "POST /v1/rebalance/plan": "viewer",
     "GET /v1/export": "auditor",
     "POST /v1/allocations": "operator",
     "PATCH /v1/allocations/<path:uid>": "operator",

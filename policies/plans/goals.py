@@ -1,0 +1,197 @@
+"""What an operator may want of a node. Each gives a `Plan`, or raises `Refused` if it has none."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ...store.cpuset import CpuSet
+from ...store.decisions import Refuse
+from ...store.errors import Invalid
+from ...store.packing import fewest, size
+from ...store.request import Request
+from ...store.state import State
+from ...store.words import count, cpu_list, listed
+from ..placement import is_repeat, place
+from ..refusals import named_nodes, without_remedy
+from .obstacles import blockers
+from .pieces import Piece, cache_zones
+from .plan import Outcome, Plan, no_plan, previewed
+from .scene import Scene
+from .search import Search
+
+PODS_EXPLAINED = 8
+
+
+def fit(state: State, request: Request, max_moves: int = 2) -> Plan:
+    """Make room, so that `place` admits a request. The plan does not place it."""
+    request, pod = request.checked(), request.pod
+    if is_repeat(state, request):
+        return previewed(state).plan("fit", f"{pod} is running already.")
+    if not (refusal := _refusal(state, request)):
+        return previewed(state).plan("fit", f"{pod} fits as things are.")
+    scene = Scene(state, newcomer=request)
+    search, newcomer = Search(scene, lambda at: not _refusal(at, request)), scene.pieces[pod.uid]
+    if refusal.code == "unknown_node" or not search.bounds.has_room(scene.start, [newcomer]):
+        raise no_plan("no moves would help", [without_remedy(refusal.reason)])
+    if outcome := search.cheapest([[newcomer]], max_moves):
+        return outcome.plan("fit", f"{outcome.moving} makes room for {pod}.", search.exhaustive)
+    causes = blockers(scene, scene.start, newcomer) or [without_remedy(refusal.reason)]
+    what = f"no plan of at most {count(max_moves, 'move')} makes room for {pod}"
+    raise no_plan(what, causes, search.exhaustive)
+
+
+def _refusal(state: State, request: Request) -> Refuse | None:
+    return next((one for one in place(state, request) if isinstance(one, Refuse)), None)
+
+
+def consolidate(state: State, pod: str | None = None) -> Plan:
+    """Bring a split pod, or every one, onto one node, or within its node into one L3 group.
+
+    No pod ends up more split. One that asked to be split is left so, unless it is named.
+    """
+    scene, named = Scene(state), state.allocation(pod) if pod is not None else None
+    scene.cells, wanted = cache_zones(state.topology), []
+    for piece in scene.pieces.values():
+        request = piece.held.request
+        if piece.count and not piece.exclusive:
+            by_choice = request.numa == "spread" or len(named_nodes(request)) > 1
+            chosen = piece.held is named if named else not by_choice
+            wanted += _tightened(scene, piece) if chosen else []
+            piece.most = min(piece.most, len(piece.held.numa_nodes))
+            if any(not piece.held.cpus.mask & ~cell.mask for cell in scene.cells):
+                piece.zones = scene.cells
+    if not wanted:
+        summary = f"{named.pod} is not" if named else "No pod is"
+        return previewed(state).plan("consolidate", f"{summary} more split than it has to be.")
+    search = Search(scene)
+    outcome = search.cheapest([wanted]) if named else search.as_many(wanted)
+    after = outcome.after.allocations if outcome else state.allocations
+    left = [piece for piece in wanted if not _is_within(piece, after[piece.uid].cpus)]
+    causes = _why_left(scene, left)
+    if not outcome or not outcome.moves:
+        raise no_plan(f"no plan brings {_names(left)} together", causes, search.exhaustive)
+    summary = f"{outcome.moving} brings {_names([p for p in wanted if p not in left])} together"
+    summary += f", but not {_names(left)}." if left else "."
+    return outcome.plan("consolidate", summary, search.exhaustive, blockers=causes)
+
+
+def _tightened(scene: Scene, piece: Piece) -> list[Piece]:
+    """The pod as it should be, if an empty machine could hold it less split than it is."""
+    threads = scene.topology.threads_per_core if piece.cores == "spread" else 1
+    for zones in (piece.zones, scene.cells):
+        least = fewest([size(zone.mask & piece.allowed) // threads for zone in zones], piece.count)
+        tight = replace(piece, zones=zones, most=min(piece.most, least))
+        if (least == 1 or zones is piece.zones) and not _is_within(tight, piece.held.cpus):
+            return [tight]
+    return []
+
+
+def _is_within(piece: Piece, cpus: CpuSet) -> bool:
+    return sum([bool(zone.mask & cpus.mask) for zone in piece.zones]) <= piece.most
+
+
+def isolate(state: State, pod: str) -> Plan:
+    """Clear a pod's sibling threads and keep them clear, by moving it or those that are on them."""
+    held = state.allocation(pod)
+    if held.qos != "dedicated":
+        raise Invalid(f"{held.pod} is {held.qos}: only a dedicated pod has cores to isolate")
+    scene, uid, siblings = Scene(state), held.pod.uid, state.topology.siblings(held.cpus)
+    piece, scene.isolating = scene.pieces[uid], uid
+    neighbours = [one for one in scene.pieces.values() if one.mask & siblings.mask]
+    neighbours = [one for one in neighbours if one is not piece]
+    keeps_clear = piece.withholds or (piece.cores == "whole" and not siblings)
+    if piece.exclusive or (keeps_clear and not neighbours and not siblings & state.reserved):
+        return previewed(state).plan("isolate", f"{held.pod} has its cores to itself already.")
+    mover = replace(piece, withholds=True, cores="spread" if piece.cores == "spread" else "pack")
+    options, causes = [[mover]], []
+    if reserved := siblings & state.reserved:
+        causes.append(f"{held.pod} shares a core with reserved {cpu_list(reserved)}")
+    else:
+        options.insert(0, [replace(mover, role="anchor"), *neighbours])
+    search = Search(scene)
+    if not (outcome := search.cheapest(options)):
+        causes += _why_left(scene, [mover])
+        causes += [f"{one.held.pod} is on its cores, and {_stuck(one)}" for one in neighbours]
+        causes = causes or ["the shared pool cannot spare its sibling threads"]
+        raise no_plan(f"no plan gives {held.pod} cores of its own", causes, search.exhaustive)
+    idle = outcome.after.allocations[uid].withheld
+    how = (
+        outcome.moving if any(m.cpus != m.previous for m in outcome.moves) else "With no move, this"
+    )
+    summary = f"{how} gives {held.pod} its cores to itself"
+    summary += f", and keeps {cpu_list(idle)} idle." if idle else "."
+    return outcome.plan("isolate", summary, search.exhaustive)
+
+
+def _stuck(piece: Piece) -> str:
+    return "has nowhere to go" if piece.movable else "must not be moved (movable: false)"
+
+
+def evacuate(state: State, cpus: CpuSet | None = None, numa_node: int | None = None) -> Plan:
+    """Empty and cordon all that can be of some CPUs or a node, or else repair degraded pods."""
+    topology = state.topology
+    if cpus is None and numa_node is None:
+        return _repair(state)
+    if cpus is not None and numa_node is not None:
+        raise Invalid("give either cpus or a numa_node to evacuate")
+    closing = cpus if cpus is not None else topology.node(numa_node or 0).cpus
+    if not closing or closing - topology.online:
+        raise Invalid(f"name CPUs to evacuate from those that are online: {topology.online}")
+    scene = Scene(state, closing=closing)
+    wanted = [piece for piece in scene.pieces.values() if piece.held.cpus & closing]
+    search = Search(scene)
+    outcome = search.as_many(wanted)
+    after, left = outcome.after, _left(outcome, wanted)
+    closed, causes = after.cordoned - state.cordoned, _why_left(scene, left)
+    if left and not outcome.moves and not closed:
+        raise no_plan(f"no more of {cpu_list(closing)} can be emptied", causes, search.exhaustive)
+    summary = f"{outcome.moving} empties and" if outcome.moves else "With no move, this"
+    summary = f"{summary} cordons {cpu_list(closed or closing & after.cordoned)}"
+    if not outcome.moves and not closed:
+        summary = "All of that is cordoned already"
+    if left:
+        summary += f"; {cpu_list(closing & after.dedicated)} cannot be emptied of {_names(left)}"
+    pooled = closing & after.cordoned & after.shared
+    note = f"Cordoned CPUs stay in the shared pool, so its pods still run on {cpu_list(pooled)}"
+    notes = [note] if pooled else []
+    return outcome.plan("evacuate", f"{summary}.", search.exhaustive, notes, causes)
+
+
+def _repair(state: State) -> Plan:
+    if not state.degraded:
+        return previewed(state).plan("evacuate", "No pod is degraded.")
+    scene, wanted = Scene(state), []
+    for piece in scene.pieces.values():
+        if piece.uid in state.degraded:
+            lost = piece.held.cpus.mask & ~piece.allowed or piece.mask & state.reserved.mask
+            piece.movable |= bool(lost)  # It has lost the CPUs that it asked to stay on.
+            curable = not lost and scene.ails(scene.start, piece)
+            wanted.append(replace(piece, role="patient") if curable else piece)
+    search = Search(scene)
+    outcome = search.as_many(wanted)
+    still = outcome.after.degraded
+    causes = [f"{state.allocations[uid].pod} stays degraded: {still[uid][0]}" for uid in still]
+    left = [scene.pieces[uid] for uid in still if uid in scene.pieces]
+    causes = [*causes[:PODS_EXPLAINED], *_why_left(scene, left)]
+    if not outcome.moves:
+        raise no_plan("no plan repairs a degraded pod", causes, search.exhaustive)
+    summary = f"{outcome.moving} repairs {count(len(state.degraded) - len(still), 'degraded pod')}"
+    summary += f", and leaves {len(still)}." if still else "."
+    return outcome.plan("evacuate", summary, search.exhaustive, blockers=causes)
+
+
+def _left(outcome: Outcome, wanted: Sequence[Piece]) -> list[Piece]:
+    moved = {move.pod for move in outcome.moves}
+    return [piece for piece in wanted if piece.uid not in moved]
+
+
+def _why_left(scene: Scene, left: Sequence[Piece]) -> list[str]:
+    """A sentence for each pod. Only the first few are looked into."""
+    found = []
+    for number, piece in enumerate(left):
+        causes = blockers(scene, scene.start, piece) if number < PODS_EXPLAINED else []
+        found.append(causes[0] if causes else f"{piece.held.pod} {_stuck(piece)}")
+    return found
+
+
+def _names(pieces: Sequence[Piece]) -> str:
+    return listed([str(piece.held.pod) for piece in pieces], 4)
