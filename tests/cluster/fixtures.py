@@ -28,9 +28,8 @@ def booted(kind, **settings):
         try:
             sandbox.boot(**settings)
             yield sandbox
-        except BaseException:
-            print(sandbox.last_words())
-            raise
+        finally:
+            print(sandbox.last_words())  # pytest shows it only beside a failure.
 
 
 @pytest.fixture(scope="module")

@@ -156,7 +156,7 @@ def test_a_missing_crd_and_an_outage_each_warn_once_and_pass(ledger, caplog):
         assert scene.publish(after=RETRY_SECONDS) == ["GET"]
         assert len(caplog.messages) == 2
         cluster.start_api_server()
-        eventually(lambda: scene.publish(after=RETRY_SECONDS) is None or scene.report())
+        eventually(lambda: "POST" in scene.publish(after=RECHECK_SECONDS) and scene.report())
         assert amounts(scene.report()) == [6, 4]
 
 
