@@ -154,9 +154,10 @@ class Node(RuleBasedStateMachine):
                 pods[uid] = pod = self.placed(rng, pod, vacated)
                 decisions.append(Resize(as_request(uid, pod), **as_grant(pod)))
             else:
-                pods[uid] = pod = self.placed(rng, pod, vacated)
-                decisions.append(Move(uid, **as_grant(pod)))
-                moved.append(uid)
+                pods[uid] = after = self.placed(rng, pod, vacated)
+                decisions.append(Move(uid, **as_grant(after)))
+                if after.cpus != pod.cpus if pod.cpus else after.nodes != pod.nodes:
+                    moved.append(uid)
 
         def act(model, kept):
             require(all(model.pods[uid].movable or model.hurts(uid) for uid in moved))
