@@ -42,6 +42,7 @@ let followed = null;
 function keepUp({ shown, filter, latest }) {
   if (shown.at === followed) return;
   followed = shown.at;
+  if (byId("history").contains(document.activeElement)) return; // It was chosen here.
   const { seq } = shown.assignment;
   const { events } = pageOf(state);
   if (followed === null || seq >= latest.at(-1).seq) filterHistory({});

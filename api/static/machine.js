@@ -4,7 +4,7 @@ import { choose, matches } from "./actions.js";
 import { styleOf, tagOf } from "./badges.js";
 import { byId, fill, h } from "./dom.js";
 import { boxesOf } from "./layout.js";
-import { previewed } from "./plan.js";
+import { nodesOf, previewed } from "./plan.js";
 import { watch } from "./state.js";
 import { MARKS, describe, usesAfter, usesOf } from "./uses.js";
 import { count, cpusIn, inBytes, sizeOf } from "./words.js";
@@ -68,7 +68,7 @@ function box({ level, id, partial, width, boxes, cores }, view) {
 
 function aboutNode(id, { topology, assignment, plan }) {
   if (plan) {
-    const bound = plan.moves.filter((move) => move.numa_node === id);
+    const bound = plan.moves.filter((move) => nodesOf(move).includes(id));
     return bound.map((move) => h("span.incoming", `+ ${move.name}`));
   }
   const { cpus, memory } = topology.numa_nodes.find((node) => node.id === id);

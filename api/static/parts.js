@@ -74,10 +74,12 @@ function change(event) {
     return sets.filter(([, set]) => set).map((pair) => pair.join(" ")).join(", ");
   }
   if (previous) return shift;
-  return kind === "move" ? `to node ${event.numa_nodes}` : cpus || event.request?.qos;
+  if (kind === "move") return event.numa_nodes ? `to node ${event.numa_nodes}` : "to any node";
+  return cpus || event.request?.qos;
 }
 
 function remedy(event) {
   if (event.kind === "refuse") return planButton("Fit", { goal: "fit", pod: podOf(event).uid });
-  return event.kind === "move" && planButton("Undo", { goal: "undo", seq: event.seq });
+  const rebalanced = event.kind === "move" || (event.cordoned && event.seq > 1);
+  return rebalanced && !event.fact && planButton("Undo", { goal: "undo", seq: event.seq });
 }

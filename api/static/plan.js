@@ -6,7 +6,7 @@ import { badge } from "./badges.js";
 import { button, byId, fill, h, submitted } from "./dom.js";
 import { facts, panelHeading, part, sentences } from "./parts.js";
 import { state, update, watch } from "./state.js";
-import { capital, count } from "./words.js";
+import { capital } from "./words.js";
 
 const HARMLESS = ["refuse", "observe"];
 
@@ -35,8 +35,7 @@ async function apply(reason) {
   try {
     const { seq } = await post("rebalance", { ...answer, reason });
     if (state.plan === plan) close("plan");
-    const text = `Applied ${count(answer.moves.length, "move")}, up to event ${seq}.`;
-    update({ notice: { text, good: true } });
+    update({ notice: { text: `The plan was applied, ending at event ${seq}.`, good: true } });
   } catch ({ code, message, status }) {
     const fault = status ? message : `${message}; the history will show whether it was applied`;
     const outcome = code === "stale" ? { stale: true } : { fault };
@@ -65,20 +64,25 @@ function view({ goal, reason, answer, fault, stale, applying }) {
       trouble && h("p.trouble", capital(trouble), button("Plan again", again)),
     ),
     answer && [
+      !answer.exhaustive && h("p.warn", "The search was cut short, so a better plan may exist."),
       part("Moves", answer.moves.length && h("ul", answer.moves.map(moveRow))),
       part("Cordoned", answer.cordoned != null && h("p", answer.cordoned || "none")),
-      part("Before and after", facts(figures(answer))),
+      part("Before and after", facts(changedFigures(answer))),
       part("Warnings", sentences(answer.warnings, "warn")),
       part("Blockers", sentences(answer.blockers, "bad")),
-      part("Also affected", sentences(answer.touched)),
-      !answer.exhaustive && h("p.warn", "The search was cut short, so a better plan may exist."),
+      part("Cpusets that change", sentences(answer.touched, "quiet")),
       hasWork(answer) && applyForm(reason, stale || applying),
     ],
   ];
 }
 
-function moveRow({ pod, name, previous, cpus, numa_node: node, cores }) {
-  const route = `${previous || "its pool"} → ${cpus || `node ${node}`}`;
+/** The nodes that a move binds a pod on a pool to. */
+export const nodesOf = (move) => move.numa_nodes ?? [move.numa_node ?? []].flat();
+
+function moveRow(move) {
+  const { pod, name, previous, cpus, cores } = move;
+  const there = cpus || (nodesOf(move).length ? `node ${nodesOf(move)}` : "any node");
+  const route = there === previous ? `stays on ${there}` : `${previous} → ${there}`;
   return h(
     "li.move",
     h("span.pod", badge({ uid: pod }), h("span", name)),
@@ -86,13 +90,11 @@ function moveRow({ pod, name, previous, cpus, numa_node: node, cores }) {
   );
 }
 
-function figures({ before, after }) {
-  const show = (value) => (typeof value === "number" ? Number(value.toFixed(2)) : value);
-  return Object.keys(before).map((name) => {
-    const [was, will] = [before[name], after[name]].map(show);
-    const label = capital(name.replaceAll("_", " "));
-    return [label, was === will ? `${was}` : h("b", `${was} → ${will}`)];
-  });
+function changedFigures({ before, after }) {
+  return Object.keys(before).map((name) => [
+    capital(name.replaceAll("_", " ").replace("numa", "NUMA")),
+    before[name] !== after[name] && `${before[name]} → ${after[name]}`,
+  ]);
 }
 
 function applyForm(value, barred) {

@@ -55,13 +55,16 @@ function draw({ shown, search, chosen }) {
   );
 }
 
+const flag = (tone, sign, label) => h(`b.${tone}`, { role: "img", title: label }, sign);
+
 function row(held, current) {
   const { pod, qos, cpus, numa_nodes: nodes, degraded, warnings } = held;
   return h(
     "li.holding",
     { "data-key": pod.uid, "aria-current": current && "true" },
     podLink(pod),
-    degraded.length ? h("span.bad", "▲ degraded") : warnings.length && h("span.warn", "warning"),
+    degraded.length && flag("bad", "▲", "degraded"),
+    warnings.length && flag("warn", "!", "has warnings"),
     h("span.cpus", { title: cpus }, POOLS[qos] ?? cpus),
     h("span.nodes", { title: `NUMA ${nodes}` }, `node ${nodes}`),
   );

@@ -6,7 +6,8 @@ export const podOf = (event) => event.pod ?? event.request?.pod;
 
 export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 
-export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+/** With a capital letter, unless it starts with something like a pod's name. */
+export const capital = (text) => text.replace(/^[a-z](?=\w*( |$))/, (one) => one.toUpperCase());
 
 export const when = (time) => new Date(time).toISOString().slice(0, 19).replace("T", " ");
 

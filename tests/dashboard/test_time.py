@@ -124,6 +124,16 @@ def test_a_stream_that_goes_silent_counts_as_lost(server, page):
     page.unroute_all(behavior="ignoreErrors")
 
 
+def test_a_page_that_is_refused_a_stream_says_why_and_still_keeps_up(node, server, page):
+    page.expected_errors.append("503")
+    busy = {"code": "busy", "detail": "no stream is free"}
+    page.route("**/v1/events/stream", lambda route: route.fulfill(status=503, json=busy))
+    page.open(server.url, f"#token={TOKEN}")
+    expect(page.locator("#notices")).to_contain_text("Not live: no stream is free.")
+    give(node, "polled", "3")
+    page.expect_cpus({"3": "shop/polled, dedicated"})
+
+
 def test_a_burst_costs_few_redraws_and_the_history_holds_one_page_of_it(node, visit, page):
     visit()
     asked = len(page.requests)
