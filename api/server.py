@@ -1,5 +1,6 @@
 """Running a WSGI application on granian."""
 
+import atexit
 import multiprocessing
 import os
 import socket
@@ -51,6 +52,9 @@ def run(
 
 def _worker(make_app: Callable[[], Any]) -> Any:
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    # Python cannot finalise under granian's threads while a stream is open: the process aborts.
+    # So it exits once the application's own exit handlers, which run first, are done.
+    atexit.register(os._exit, 0)
     return make_app()
 
 

@@ -75,6 +75,17 @@ def test_revoking_a_token_ends_its_stream(server):
             assert stream.is_closed
 
 
+def test_a_server_stops_cleanly_while_a_thread_still_serves_a_listener_that_left(ledger, capfd):
+    with serving("--db", ledger.path) as server:
+        with server.client() as api, api.stream("GET", STREAM) as stream:
+            lines = stream.iter_lines()
+            assert list(islice(lines, 3)) == [":", "", ":"]
+        time.sleep(0.05)
+        server.process.terminate()
+        assert server.process.wait() == 0
+    assert "panic" not in capfd.readouterr().err
+
+
 @pytest.mark.parametrize("where", ["--db", "--server"])
 def test_the_command_follows_across_a_restart_of_the_server(ledger, where):
     with ExitStack() as stack:
