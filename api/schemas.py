@@ -117,11 +117,6 @@ class TokenWanted(Schema):
     role = fields.String(required=True, validate=validate.OneOf(ROLES))
 
 
-class ExportQuery(Schema):
-    format = fields.String(validate=validate.OneOf(["jsonl"]))
-    until = _moment(end=True)
-
-
 class Quantity(fields.Float):
     """A number of CPUs, which may be written as Kubernetes does: `500m`."""
 

@@ -1,16 +1,18 @@
-"""A ledger's history as JSON Lines: the stored bytes of each event, between two frame lines."""
+"""A log's history as JSON Lines: the stored bytes of each event, between signed lines."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
-from itertools import islice
-from typing import TYPE_CHECKING
+from hashlib import sha256
+from itertools import islice, takewhile
+from typing import TYPE_CHECKING, Any
 
-from msgspec.structs import replace
-
+from ..store import chain
 from ..store.decisions import GENESIS
 from ..store.errors import LedgerError
 from ..store.records import to_json
-from .frame import FORMAT, Failure, Frame
+from .frame import FORMAT, Closing, Failure, Frame, Opening
+from .heads import Head, Signer
+from .stretch import Moment, bounds
 
 if TYPE_CHECKING:
     from ..store.ledger import Ledger
@@ -18,22 +20,55 @@ if TYPE_CHECKING:
 LINES_PER_CHUNK = 512
 
 
-def export(ledger: "Ledger", until: int | datetime | None = None) -> Iterator[bytes]:
-    """Chunks of whole lines, from the first event to the latest, or to a seq or a time."""
-    state = ledger.state if until is None else ledger.state_at(until)
-    log_id = state.config.log_id
-    frame = Frame("begin", FORMAT, log_id, state.node, 1, state.seq, GENESIS, state.head)
-    return _chunks(frame, ledger.lines(limit=state.seq))
+def signed_head(ledger: "Ledger", heard: datetime | None = None) -> Head:
+    """Where the log stands now. Kept off the node, it shows a later rewrite or rollback."""
+    ends = bounds(ledger, heard=heard)
+    return Signer(ledger).sign(ends.closing, ends.time, ends.heard)
 
 
-def _chunks(frame: Frame, lines: Iterator[bytes]) -> Iterator[bytes]:
-    chunk = [to_json(frame)]
+def export(
+    ledger: "Ledger",
+    since: Moment = None,
+    until: Moment = None,
+    heard: datetime | None = None,
+    **filters: Any,
+) -> Iterator[bytes]:
+    """Chunks of whole lines. With any of the history's `filters`, the export is partial."""
+    opening, closing, time, heard = ends = bounds(ledger, since, until, heard)
+    signer, start = Signer(ledger), None
+    if opening:
+        state = to_json(Opening("state", opening._accounts.snapshot()))
+        start = signer.sign(opening, opening.time, digest=sha256(state).hexdigest()), state
+    if filters:
+        chosen = ledger.lines(after=ends.after, until=time, **filters)
+        lines: Iterator[bytes] = takewhile(lambda x: chain.decode(x).seq <= closing.seq, chosen)
+    else:
+        lines = ledger.lines(after=ends.after, limit=closing.seq - ends.after)
+    return framed(closing.node, start, lines, signer.sign(closing, time, heard), filters or None)
+
+
+def framed(
+    node: str,
+    start: tuple[Head, bytes] | None,
+    lines: Iterable[bytes],
+    end: Head,
+    partial: Mapping[str, Any] | None = None,
+) -> Iterator[bytes]:
+    """An export of lines from any source, which takes no key: only the heads that a node signed.
+
+    `start` is the head and the state line that the lines follow, unless they begin at event 1.
+    """
+    head, state = (start[0], [start[1]]) if start else (None, [])
+    first, previous = (head.seq + 1, head.hash) if head else (1, GENESIS)
+    span = first, end.seq, previous, end.hash
+    frame = Frame("begin", FORMAT, end.log_id, node, *span, end.time, end.heard, head, partial)
+    chunk, lines = [to_json(frame), *state], iter(lines)
     try:
         while chunk:
-            yield b"\n".join(chunk) + b"\n"
+            yield b"\n".join([*chunk, b""])
             chunk = []
             chunk.extend(islice(lines, LINES_PER_CHUNK))
-        chunk.append(to_json(replace(frame, export="end")))
+        chunk.append(to_json(Closing("end", None if partial else end)))
     except LedgerError as error:  # The answer is under way, so only a line can tell of it.
         chunk.append(to_json(Failure("failed", str(error))))
-    yield b"\n".join(chunk) + b"\n"
+    yield b"\n".join([*chunk, b""])

@@ -1,17 +1,27 @@
-"""The lines that open and close an export, so that a cut tail shows."""
+"""The lines of an export that are not events."""
 
-from typing import Literal
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, Literal
 
-from ..store.records import Record
+import msgspec
+
+from ..store.accounts import Snapshot
+from ..store.errors import Damaged, NewerVersion
+from ..store.records import Record, T, decoder
+from .heads import Head
 
 FORMAT = 1
 PREFIX = b'{"export":'
 
 
 class Frame(Record, frozen=True):
-    """Events `first` to `last` of one log, whose chain runs from `previous` to `head`."""
+    """Events `first` to `last` of one log, whose chain runs from `previous` to `head`.
 
-    export: Literal["begin", "end"]
+    They are all that it had up to `time`, unless `partial` holds the filters that chose some.
+    """
+
+    export: Literal["begin"]
     format: int
     log_id: str
     node: str
@@ -19,6 +29,24 @@ class Frame(Record, frozen=True):
     last: int
     previous: str
     head: str
+    time: datetime
+    heard: datetime | None = None
+    start: Head | None = None
+    partial: Mapping[str, Any] | None = None
+
+
+class Opening(Record, frozen=True):
+    """The state before the first event, unless that is event 1. The frame's `start` signs it."""
+
+    export: Literal["state"]
+    state: Snapshot
+
+
+class Closing(Record, frozen=True):
+    """A partial export is not signed."""
+
+    export: Literal["end"]
+    signed: Head | None = None
 
 
 class Failure(Record, frozen=True):
@@ -26,3 +54,17 @@ class Failure(Record, frozen=True):
 
     export: Literal["failed"]
     detail: str
+
+
+def parse(line: bytes, shape: type[T]) -> T:
+    try:
+        fields = msgspec.json.decode(line, type=dict[str, Any])
+        if fields.get("export") == "failed":
+            raise Damaged(f"the export failed here: {fields.get('detail')}")
+        if type(version := fields.get("format")) is int and version > FORMAT:
+            raise NewerVersion(f"this export has format {version}; upgrade numaledger to read it")
+        parsed: T = decoder(shape).decode(line)  # type: ignore[arg-type]
+    except (msgspec.MsgspecError, ValueError, RecursionError):
+        names: dict[type, str] = {Frame: "first line", Opening: "state", Closing: "closing line"}
+        raise Damaged(f"this is not the {names[shape]} of a numaledger export, in UTF-8") from None
+    return parsed

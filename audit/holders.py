@@ -46,7 +46,9 @@ def holders(
     ledger: Ledger, cpu: int, since: datetime | None = None, until: datetime | None = None
 ) -> Holders:
     """The period is the day up to `until`, or up to now, unless told."""
-    began, end = ledger.state_at(1).time, until or datetime.now(UTC)
+    began, end = ledger.state_at(max(1, ledger.first - 1)).time, until or datetime.now(UTC)
+    if ledger.first > 1:
+        ledger.seq_at(min(since or end, end))  # Raises `Pruned` if this is before the cut.
     since = max(began, since) if since else max(began + DEFAULT_PERIOD, end) - DEFAULT_PERIOD
     if until and since > until:
         raise Invalid(f"the period ends at {until}, before it or the log starts ({since})")

@@ -1,128 +1,172 @@
-"""Reading an export back, checking each line before it is believed."""
+"""Reading one export back, checking each line before it is believed."""
 
+import gzip
+import zlib
 from codecs import BOM_UTF8
-from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from hashlib import sha256
+from io import BufferedReader
 from os import PathLike
 from pathlib import Path
-from typing import Any
-
-import msgspec
-from msgspec.structs import replace
 
 from ..store import chain
-from ..store.decisions import GENESIS, NEVER, Configure, Event
-from ..store.errors import Damaged, Invalid, NewerVersion
-from .frame import FORMAT, PREFIX, Frame
+from ..store.accounts import Accounts
+from ..store.calls import MAX_DECISIONS
+from ..store.decisions import GENESIS, Configure, Event
+from ..store.errors import Damaged, Invalid
+from ..store.state import State
+from .frame import PREFIX, Closing, Frame, Opening, parse
+from .heads import Head
+from .lawful import resettle
 
-MAX_LINE_BYTES = 2**24
-MAX_FRAME_BYTES = 2**14
-
-
-def read_export(path: str | PathLike[str]) -> Iterator[Event]:
-    """The events of an export, ending in `Damaged` at the first line that is not sound."""
-    return Reader(_lines_of(path)).events()
-
-
-def verify(source: str | PathLike[str] | Iterable[bytes]) -> Frame:
-    """Check a file, or its lines. Returns what it holds, or raises `Damaged` with the `line`."""
-    reader = Reader(_lines_of(source) if isinstance(source, str | PathLike) else source)
-    deque(reader.events(), maxlen=0)
-    return reader.frame
-
-
-def whole(chunks: Iterable[bytes]) -> Frame:
-    """Check only that a download ran to its closing line. Its node checked the hashes."""
-    tail = b""
-    for chunk in chunks:
-        tail = (tail + chunk)[-MAX_FRAME_BYTES:]
-    try:
-        last = msgspec.json.decode(tail.rstrip().rpartition(b"\n")[2], type=dict[str, Any])
-        if last.get("export") == "end":
-            return msgspec.convert(last, Frame)
-    except (msgspec.MsgspecError, ValueError):
-        last = {}
-    raise Damaged(last.get("detail", "the export was cut short"))
-
-
-def _lines_of(path: str | PathLike[str]) -> Iterator[bytes]:
-    try:
-        with Path(path).open("rb") as file:
-            yield from iter(partial(file.readline, MAX_LINE_BYTES), b"")
-    except OSError as error:
-        raise Invalid(f"cannot read {path}: {error.strerror}") from error
+Source = str | PathLike[str] | Iterable[bytes]
+MAX_LINE_BYTES = 2**26
+MAX_COMMIT = 64 * MAX_DECISIONS  # The store adds events of its own to a commit's decisions.
 
 
 class Reader:
-    def __init__(self, lines: Iterable[bytes]) -> None:
-        self._number = 0
-        self._lines = self._counted(lines)
-        if not (first := next(self._lines, b"")):
-            raise self._bad("the file is empty")
-        self.frame = self._frame(first.removeprefix(BOM_UTF8))
-        if (self.frame.export, self.frame.first, self.frame.previous) != ("begin", 1, GENESIS):
-            raise self._bad("an export opens with a line that starts its range at event 1")
+    """An export from a file, or from any source of lines. Faults are `Damaged`, with the `line`.
 
-    def events(self) -> Iterator[Event]:
-        frame = self.frame
-        seq, time, head, log_id, node = frame.first - 1, NEVER, frame.previous, "", ""
-        lines = chain.checked(self._event_lines(), frame.first, frame.previous.encode())
+    `key` is the fingerprint that must have signed it. `accounts` follow the commits read so far.
+    """
+
+    closing: Head
+    accounts: Accounts
+
+    def __init__(self, source: Source, key: str | None = None) -> None:
+        self.name = str(source) if isinstance(source, str | PathLike) else ""
+        self.opening: State | None = None
+        self._key, self._number = key, 0
+        self._lines = self._counted(lines_of(source))
+        with self.naming_the_line():
+            if not (first := next(self._lines, b"")):
+                raise Damaged("the file is empty")
+            self.frame = frame = parse(first.removeprefix(BOM_UTF8), Frame)
+            if frame.partial is not None:
+                raise Damaged("this export is partial: it was filtered, so it proves nothing")
+            if frame.start:
+                self._open(frame.start)
+            start = (frame.start.seq + 1, frame.start.hash) if frame.start else (1, GENESIS)
+            if (frame.first, frame.previous) != start:
+                raise Damaged("the range starts neither at event 1 nor at a signed state")
+
+    def commits(self) -> Iterator[list[tuple[Event, bytes]]]:
+        """Each commit's events and lines. Nothing is signed until the last has been read."""
+        commit: list[tuple[Event, bytes]] = []
+        numbers: dict[int | None, int] = {}
+        with self.naming_the_line(numbers):
+            for event, line in self._events():
+                commit.append((event, line))
+                numbers[event.seq] = self._number
+                if not event.more:
+                    resettle(self.accounts, [event for event, _ in commit])
+                    yield commit
+                    commit = []
+                    numbers.clear()
+            if commit:
+                raise Damaged("the last commit is cut short")
+            self._close()
+
+    @contextmanager
+    def naming_the_line(self, numbers: dict[int | None, int] | None = None) -> Iterator[None]:
         try:
-            for event in map(chain.decode, lines):
-                if event.seq != seq + 1 or event.time < time:
-                    raise self._bad(f"event {event.seq} is out of order", seq + 1)
-                seq, time, head = event.seq, event.time, event.hash
-                if isinstance(event, Configure):
-                    log_id, node = event.log_id, event.node
-                yield event
+            yield
         except Damaged as error:
-            if "line" in error.numbers:
-                raise
-            changed = "it was changed, or an event before it was removed, repeated or moved"
-            raise self._bad(
-                f"event {seq + 1} does not match its hash: {changed}", seq + 1
-            ) from None
-        if replace(frame, last=seq, head=head, log_id=log_id, node=node) != frame:
-            raise self._bad(
-                f"the events end at seq {seq} with hash {head}, in log {log_id} of {node}, "
-                "which is not what this line states"
+            line = (numbers or {}).get(error.seq, self._number)
+            found = {"line": line, "seq": error.seq, "file": self.name}
+            raise Damaged(f"line {line}: {error}", numbers=found) from None
+
+    def _open(self, start: Head) -> None:
+        self._check_signature(start)
+        line = next(self._lines, b"")
+        snapshot = parse(line, Opening).state
+        signed = (start.state, start.seq, start.hash)
+        if (sha256(line).hexdigest(), snapshot.seq, snapshot.head) != signed:
+            raise Damaged("the opening state is not the one that was signed")
+        self.opening, self.accounts = State(Accounts(snapshot)), Accounts(snapshot)
+
+    def _events(self) -> Iterator[tuple[Event, bytes]]:
+        seq, previous, more = self.frame.first, self.frame.previous.encode(), 0
+        time = self.opening.time if self.opening else None
+        for line in self._lines:
+            if line.startswith(PREFIX):
+                if not (signed := parse(line, Closing).signed):
+                    raise Damaged("the closing line is not signed")
+                self.closing = signed
+                return
+            if not chain.follows(line, previous):
+                changed = "it was changed, or an event before it was removed, repeated or moved"
+                raise _bad(seq, f"does not match its hash: {changed}")
+            event = chain.decode(line)
+            if event.seq != seq or event.time.tzinfo is None or (time and event.time < time):
+                raise _bad(seq, "is out of order")
+            if not 0 <= event.more < MAX_COMMIT or (
+                more and (event.more, event.time) != (more - 1, time)
+            ):
+                raise _bad(seq, "does not fit its commit")
+            if seq == 1:
+                if not isinstance(event, Configure):
+                    raise _bad(seq, "does not describe the machine")
+                self.accounts = Accounts.before(event)
+            seq, previous, more, time = seq + 1, line[chain.DIGITS], event.more, event.time
+            yield event, line
+        raise Damaged(f"the file is cut short: it should run to event {self.frame.last} and close")
+
+    def _close(self) -> None:
+        frame, head = self.frame, self.closing
+        self._check_signature(head)
+        if not hasattr(self, "accounts"):
+            raise Damaged("the export has no events")
+        end = self.accounts
+        found = (end.config.log_id, end.seq, end.head)
+        if found != (head.log_id, head.seq, head.hash):
+            raise Damaged(
+                f"the events end at seq {end.seq} with hash {end.head}, in log "
+                f"{end.config.log_id}, which is not what was signed"
             )
+        stated = (frame.log_id, frame.last, frame.head, frame.node, frame.time, frame.heard)
+        if stated != (*found, end.config.node, head.time, head.heard):
+            raise Damaged("the closing line does not match the first one")
+        if frame.start and frame.start.key != head.key:
+            raise Damaged("the opening state was signed by another key")
         if any(self._lines):
-            raise self._bad("something follows the closing line")
+            raise Damaged("something follows the closing line")
+
+    def _check_signature(self, head: Head) -> None:
+        if not head.is_genuine():
+            raise Damaged("the signature does not match what it signs")
+        if self._key not in (None, head.fingerprint):
+            raise Damaged(f"this was signed by {head.fingerprint}, not by {self._key}")
 
     def _counted(self, lines: Iterable[bytes]) -> Iterator[bytes]:
+        self._number = 1
         for line in map(bytes.strip, lines):
-            self._number += 1
             if line:
                 yield line
-        self._number += 1
+            self._number += 1
 
-    def _event_lines(self) -> Iterator[bytes]:
-        for line in self._lines:
-            if not line.startswith(PREFIX):
-                yield line
-            elif self._frame(line) == replace(self.frame, export="end"):
-                return
-            else:
-                raise self._bad("the closing line does not match the opening one")
-        raise self._bad(
-            f"the file is cut short: it should run to event {self.frame.last} and close"
-        )
 
-    def _frame(self, line: bytes) -> Frame:
-        try:
-            fields = msgspec.json.decode(line, type=dict[str, Any])
-            if fields.get("export") == "failed":
-                raise self._bad(f"the export failed here: {fields.get('detail')}")
-            if type(version := fields.get("format")) is int and version > FORMAT:
-                raise NewerVersion(
-                    f"this export has format {version}; upgrade numaledger to read it"
-                )
-            return msgspec.convert(fields, Frame)
-        except (msgspec.MsgspecError, ValueError, RecursionError):
-            what = "a numaledger export's opening or closing line, in UTF-8"
-            raise self._bad(f"this is not {what}") from None
+def lines_of(source: Source) -> Iterator[bytes]:
+    """A path or an open file may be gzipped."""
+    try:
+        if isinstance(source, str | PathLike):
+            with Path(source).open("rb") as file:
+                yield from _unzipped(file)
+        else:
+            yield from _unzipped(source) if isinstance(source, BufferedReader) else source
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise Damaged(f"the gzip data is cut short or damaged: {error}") from None
+    except OSError as error:
+        raise Invalid(f"cannot read {source}: {error.strerror}") from error
 
-    def _bad(self, fault: str, seq: int | None = None) -> Damaged:
-        return Damaged(f"line {self._number}: {fault}", numbers={"line": self._number, "seq": seq})
+
+def _unzipped(file: BufferedReader) -> Iterator[bytes]:
+    text = gzip.GzipFile(fileobj=file) if file.peek(1).startswith(b"\x1f") else file
+    with text:
+        yield from iter(partial(text.readline, MAX_LINE_BYTES), b"")
+
+
+def _bad(seq: int, fault: str) -> Damaged:
+    return Damaged(f"event {seq} {fault}", numbers={"seq": seq})

@@ -1,6 +1,7 @@
 """All that happened to a pod, found by its name alone, after it is gone too."""
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import Literal
 
 from msgspec import Struct
@@ -24,7 +25,7 @@ class Life(Struct):
 
 
 class Story(Struct):
-    """Oldest first. Past 1,000 events, only the latest are told, and `complete` is false."""
+    """Oldest first. Past 1,000 events, or a prune, the latest are told, and `complete` is false."""
 
     lives: Sequence[Life]
     complete: bool
@@ -36,9 +37,8 @@ def story(ledger: Ledger, name: str) -> Story:
     by_uid: dict[str, list[Event]] = {}
     for event in reversed(own[:MAX_EVENTS]):
         by_uid.setdefault(pod_of(event).uid, []).append(event)
-    changes = list(
-        ledger.events(kind="configure", since=own[-1].time, order="desc", limit=MAX_EVENTS)
-    )
+    settings = ledger.events(kind="configure", order="desc", limit=MAX_EVENTS)
+    changes = list(takewhile(lambda event: event.seq > own[-1].seq, settings))
     running, lives = ledger.state.allocations, []
     for uid, events in by_uid.items():
         last, held = events[-1], uid in running
@@ -47,7 +47,8 @@ def story(ledger: Ledger, name: str) -> Story:
         ended: Literal["released", "refused"] = "released" if type(last) is Release else "refused"
         lives.append(Life(pod_of(events[0]), "running" if held else ended, told[-MAX_EVENTS:]))
     complete = len(own) <= MAX_EVENTS and all(len(life.events) < MAX_EVENTS for life in lives)
-    return Story(lives, complete)
+    began_earlier = ledger.state_at(ledger.first - 1).allocations if ledger.first > 1 else {}
+    return Story(lives, complete and by_uid.keys().isdisjoint(began_earlier))
 
 
 def events_of(ledger: Ledger, name: str, limit: int = 100, **filters: object) -> list[Event]:
@@ -56,7 +57,8 @@ def events_of(ledger: Ledger, name: str, limit: int = 100, **filters: object) ->
         if events := list(ledger.events(order="desc", limit=limit, **{field: name}, **filters)):
             only_one(name, [pod_of(event) for event in events])
             return events
-    raise NotFound(f"no event names a pod {name!r}", "unknown_pod")
+    pruned = f"; those before seq {ledger.first} were pruned" if ledger.first > 1 else ""
+    raise NotFound(f"no event names a pod {name!r}{pruned}", "unknown_pod")
 
 
 def only_one(name: str, pods: Sequence[Pod]) -> None:

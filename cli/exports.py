@@ -1,97 +1,154 @@
-"""`numaledger export` and `verify`."""
+"""`numaledger export`, `head` and `verify`."""
 
+import json
 import os
 import sys
-import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 import click
-from msgspec.structs import asdict
 
-from .. import audit
+from ..audit import Evidence
 from ..audit.frame import Frame
-from ..audit.reading import whole
+from ..audit.heads import parse_head, parse_key
+from ..audit.reading import Source
+from ..audit.tables import MEDIA_TYPES, converted
+from ..audit.verifying import Verified
 from ..store.errors import Damaged, Invalid
-from .options import on_node, option
+from ..store.files import check_apart, whole_file
+from ..store.records import to_json
+from .options import FILE, Command, on_node, option
 from .output import print_json, say, warn
 
 if TYPE_CHECKING:
     from ..api.client import Client
 
 
+def on_exports(command: Command) -> Command:
+    """Any number of exports, and what to hold them to."""
+    path = click.Path(dir_okay=False, allow_dash=True)
+    for decorate in (
+        option("--head", "kept", type=FILE, help="An earlier head, which must be on the chain."),
+        option("--key", metavar="PUBLIC_KEY", help="The key that must have signed, or its file."),
+        click.argument("export", nargs=-1, type=path),
+    ):
+        command = decorate(command)
+    return command
+
+
+def evidence_of(exports: Sequence[Source], key: str | None, kept: Path | None) -> Evidence:
+    if key and os.path.exists(key):  # noqa: PTH110 (Path.exists raises if the text is too long)
+        key = _text_of(Path(key))
+    return Evidence(
+        *(sys.stdin.buffer if export == "-" else export for export in exports),
+        key=None if key is None else parse_key(key),
+        kept=parse_head(_text_of(kept)) if kept else None,
+    )
+
+
+def tell_of_signer(verified: Verified) -> None:
+    if not verified.signer_checked:
+        signers = ", ".join(verified.signers)
+        warn(f"the signer is unchecked: anyone could have made the key {signers}; give --key")
+    if verified.other_keys:
+        warn(f"the key has changed: {', '.join(verified.other_keys)} also signed for this ledger")
+
+
+def plain(record: object) -> Any:
+    return json.loads(to_json(record))
+
+
 @click.command()
 @click.option("-o", "--output", default="-", metavar="OUT", help="A file; else standard output.")
-@option("--format", "file_format", type=click.Choice(["jsonl"]), default="jsonl")
-@click.option("--until", metavar="SEQ|TIME", help="Stop here, such as before a damaged event.")
+@option("--format", "file_format", type=click.Choice([*MEDIA_TYPES]), help="Else OUT's ending.")
+@click.option("--since", metavar="SEQ|TIME", help="Start here, with the state before it.")
+@click.option("--until", metavar="SEQ|TIME", help="Stop here.")
+@click.option("--pod", help="A UID, or namespace/name. Any filter makes the export partial.")
+@click.option("--name", help="A pod's name, in any namespace.")
+@click.option("--namespace")
+@click.option("--kind", multiple=True)
+@click.option("--cpu", type=int)
+@click.option("--numa", type=int)
+@click.option("--actor")
 @on_node()
 def export(
-    client: "Client", output: str, file_format: str, until: str | None, as_json: bool
+    client: "Client", output: str, file_format: str | None, as_json: bool, **query: Any
 ) -> None:
-    """Write the history to a file that `verify` can check anywhere."""
-    chunks = client.stream("/v1/export", format=file_format, until=until)
+    """Write the history to a file: JSON Lines to `verify` anywhere, or CSV or Parquet."""
+    ending = Path(output).suffix[1:].lower()
+    file_format = file_format or (ending if ending in MEDIA_TYPES else "jsonl")
     with _destination(output) as file:
-        frame = whole(_copied(chunks, file))
-    if output != "-":
-        _report(frame, f"Wrote {output}", as_json)
+        frame, chunks = converted(client.stream("/v1/export", **query), "jsonl")
+        file.writelines(converted(_with_progress(chunks, frame, file), file_format)[1])
+    if output != "-" and as_json:
+        print_json(plain(frame))
+    elif output != "-":
+        events = "some of events" if frame.partial else "events"
+        say(f"Wrote {output}: {events} {frame.first} to {frame.last} of {frame.node}")
+    if frame.partial:
+        warn("this export is partial, so it is not signed and will not verify")
 
 
 @click.command()
-@click.argument("export", required=False, type=click.Path(dir_okay=False, allow_dash=True))
+@on_node()
+def head(client: "Client", as_json: bool) -> None:
+    """Print the signed head and the public key, to keep off the node."""
+    print_json(client.get("/v1/head"))
+
+
+@click.command()
+@on_exports
 @on_node(required=False)
-def verify(client: "Client | None", export: str | None, as_json: bool) -> None:
-    """Check the hash chain of an EXPORT, or of a node's whole log. Exits 1 unless it is sound."""
+def verify(client: "Client | None", export: Sequence[str], as_json: bool, **trusted: Any) -> None:
+    """Check each EXPORT, and that they join up; or a node's log. Exits 1 unless all is sound."""
     if not client and not export:
         raise click.UsageError("give an export, --db FILE or --server URL")
     try:
-        source = sys.stdin.buffer if export == "-" else export
-        frame = audit.verify(client.lines("/v1/export") if client else source or "")
+        found = evidence_of([client.lines("/v1/export")] if client else export, **trusted).verify()
     except Damaged as error:
         if as_json:
             print_json({"sound": False, "detail": str(error), **error.numbers})
-        warn(error, "not sound")
+        warn(": ".join(filter(None, [error.numbers.get("file"), str(error)])), "not sound")
         raise SystemExit(1) from None
-    _report(frame, "Sound", as_json)
-
-
-def _report(frame: Frame, verdict: str, as_json: bool) -> None:
     if as_json:
-        print_json({"sound": True, **{k: v for k, v in asdict(frame).items() if k != "export"}})
-    else:
-        say(f"{verdict}: events {frame.first} to {frame.last} of {frame.node}, log {frame.log_id}")
-        say(f"Head: {frame.head}")
+        print_json({"sound": True, **plain(found)})
+        return
+    say(f"Sound: events {found.first} to {found.last} of {found.node}, log {found.log_id}")
+    say(f"Head: {found.head}")
+    checked = "the key given" if found.signer_checked else "unchecked"
+    say(f"Signer: {', '.join(found.signers)} ({checked})")
+    if found.facts:
+        say(f"Facts, which the rules do not bind: {found.facts}")
+    tell_of_signer(found)
 
 
-def _belongs_to(path: Path, db: Path) -> bool:
-    endings = ("", "-wal", "-shm", ".lock", ".queue", ".token", ".crt", ".crt.key")
-    return str(path) in (f"{db}{ending}" for ending in endings)
+def _text_of(path: Path) -> str:
+    content = path.read_bytes()
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeError:
+        raise Invalid(f"{path} is not text") from None
 
 
-def _copied(chunks: Iterable[bytes], file: IO[bytes]) -> Iterator[bytes]:
-    for chunk in chunks:
-        file.write(chunk)
-        yield chunk
+def _with_progress(chunks: Iterator[bytes], frame: Frame, file: IO[bytes]) -> Iterator[bytes]:
+    hidden, lines = file.isatty() or not sys.stderr.isatty(), frame.last - frame.first + 3
+    with click.progressbar(length=lines, label="Exporting", file=sys.stderr, hidden=hidden) as bar:
+        for chunk in chunks:
+            yield chunk
+            bar.update(chunk.count(b"\n"))
+        bar.update(lines)
 
 
 @contextmanager
 def _destination(output: str) -> Iterator[IO[bytes]]:
     """A file is private, and gets its name only once it is whole."""
-    path = Path(output).resolve()
     if output == "-" or (Path(output).exists() and not Path(output).is_file()):
         with click.open_file(output, "wb") as stream:
             yield stream
         return
-    if (db := click.get_current_context().params["db"]) and _belongs_to(path, db.resolve()):
-        raise Invalid(f"{output} is one of the ledger's own files; choose another name")
-    if not path.parent.is_dir():
-        raise Invalid(f"there is no folder {path.parent}")
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".export-") as folder:
-        partial = Path(folder, "partial")
-        partial.touch(0o600)
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+    if db := click.get_current_context().params["db"]:
+        check_apart(Path(output), db)
+    with whole_file(Path(output).resolve(), overwrite=True) as partial, partial.open("wb") as file:
+        yield file

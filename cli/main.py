@@ -12,6 +12,9 @@ from .output import warn
 COMMANDS = {
     "demo": "demo",
     "serve": "serve",
+    "agent": "agent",
+    "unpin": "agent",
+    "agent-alive": "agent",
     "topology": "machine",
     "status": "status",
     "allocate": "allocations",
@@ -27,7 +30,13 @@ COMMANDS = {
     "why": "questions",
     "token": "tokens",
     "export": "exports",
+    "head": "exports",
     "verify": "exports",
+    "audit": "audits",
+    "prune": "retention",
+    "backup": "retention",
+    "restore": "retention",
+    "salvage": "retention",
     "simulate": "simulate",
 }
 
@@ -40,7 +49,7 @@ class Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         command: click.Command = pkgutil.resolve_name(
-            f"{__package__}.{COMMANDS[cmd_name]}:{cmd_name}"
+            f"{__package__}.{COMMANDS[cmd_name]}:{cmd_name.replace('-', '_')}"
         )
         return command
 

@@ -13,10 +13,10 @@ import click
 from click.core import ParameterSource
 from msgspec.structs import replace
 
-from ..audit.reading import read_export
+from ..audit import Evidence
 from ..policies import simulation
 from ..policies.simulation import Case, Report
-from ..policies.traces import Step, recorded, synthetic
+from ..policies.traces import Step, arrivals_of, recorded, synthetic
 from ..store.cpuset import NO_CPUS, CpuSet
 from ..store.decisions import Configure
 from ..store.errors import Invalid
@@ -111,7 +111,8 @@ def _replayed(
     export: Path, topology: Topology | None, reserved: CpuSet | None
 ) -> tuple[State, Iterator[Step]]:
     """The log's changes of machine and settings mean nothing on another machine."""
-    trace = recorded(read_export(export))
+    opening, events, *_ = Evidence(export).stretch()
+    trace = recorded(chain(arrivals_of(opening) if opening else (), events))
     if topology:
         return _empty(topology, reserved), (s for s in trace if not isinstance(s, Configure))
     if reserved is not None:

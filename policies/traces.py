@@ -67,6 +67,13 @@ def synthetic(
         yield Ask(Request(Pod(name, "synthetic", name), random.choice(sizes), numa=numa))
 
 
+def arrivals_of(state: State) -> Iterator[Event]:
+    """A state's machine and pods, as events to go before those that follow it."""
+    yield state.config
+    for held in sorted(state.allocations.values(), key=lambda held: held.since):
+        yield Allocate(held.request, time=held.since)
+
+
 def recorded(events: Iterable[Event]) -> Iterator[Step]:
     """The demand behind a log. Moves, reclaim pools and observations are answers, and drop out.
 

@@ -47,6 +47,10 @@ def checked(lines: Iterable[bytes], seq: int, previous: bytes) -> Iterator[bytes
         yield line
 
 
+def follows(line: bytes, previous: bytes) -> bool:
+    return line[-66:] == sha256(previous + line[:-66]).hexdigest().encode() + b'"}'
+
+
 def decode(line: bytes) -> Event:
     """Read a line whose hash holds."""
     try:

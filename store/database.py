@@ -101,7 +101,7 @@ class Database:
         """Copy one moment of this file to an empty one, keeping no reader or writer waiting."""
         with (
             closing(Database(self.path, self.timeout)) as source,
-            closing(Database(path, self.timeout)) as copy,
+            closing(Database(*_checked(path, self.timeout))) as copy,
         ):
             copy.become(source)
 

@@ -1,0 +1,62 @@
+"""Moving the start of a log into an archive, and making a ledger from archives again."""
+
+from contextlib import suppress
+from datetime import datetime
+from os import PathLike
+from pathlib import Path
+
+from ..store import pruning, recovery
+from ..store.errors import Damaged, Invalid, NotFound
+from ..store.files import check_apart, whole_file
+from ..store.ledger import Ledger
+from ..store.state import State
+from .exporting import export, signed_head
+from .stretch import bounds
+from .verifying import Evidence, Verified
+
+
+def prune(ledger: Ledger, until: int | datetime, archive: str | PathLike[str]) -> Verified:
+    """Archive the events up to a moment, check the archive, and only then delete them.
+
+    If it is killed at any point, the same call finishes the job.
+    """
+    check_apart(archive := Path(archive), ledger.path)
+    pruning.sweep(ledger)
+    first, last = ledger.first, bounds(ledger, None, until).closing.seq
+    if not archive.exists():
+        if last < first:
+            raise Invalid(f"there is nothing to prune: the log starts at seq {first}")
+        with whole_file(archive) as partial, partial.open("wb") as file:
+            file.writelines(export(ledger, first, last))
+            file.flush()
+            verified, state = _checked(ledger, partial)
+    else:
+        verified, state = _resumed(ledger, archive, last)
+    if verified.last >= first:
+        pruning.cut(ledger, verified.first, state)
+        pruning.sweep(ledger)
+    return verified
+
+
+def restore(evidence: Evidence, target: str | PathLike[str]) -> State:
+    """A new log that goes on from exports. Unless all of them are sound, no file appears."""
+    base = evidence.opening._accounts.snapshot() if evidence.opening else None
+    return recovery.restore(target, base, evidence.lines(), "restored from an export")
+
+
+def _checked(ledger: Ledger, archive: Path) -> tuple[Verified, State]:
+    evidence = Evidence(archive, key=signed_head(ledger).fingerprint)
+    verified = evidence.verify()
+    if evidence.closing != ledger.state_at(verified.last):
+        raise Damaged(f"the archive does not end with the ledger's state at seq {verified.last}")
+    return verified, evidence.closing
+
+
+def _resumed(ledger: Ledger, archive: Path, last: int) -> tuple[Verified, State]:
+    """The archive of a prune that was killed, before its cut or after."""
+    with suppress(Damaged, NotFound):
+        verified, state = _checked(ledger, archive)
+        uncut = verified.first == ledger.first and verified.last <= last
+        if uncut or verified.last == last == ledger.first - 1:
+            return verified, state
+    raise Invalid(f"{archive} exists, and is not the archive of this prune; choose another name")

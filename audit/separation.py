@@ -1,0 +1,196 @@
+"""Whether two tenants ever shared a CPU, a core, an L3 cache or a NUMA node."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from itertools import chain
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from ..store.accounts import Accounts
+from ..store.cpuset import CpuSet
+from ..store.decisions import Configure, Event
+from ..store.errors import Invalid
+from ..store.request import Qos
+from ..store.selectors import Pod
+from ..store.state import State
+from .doubts import Doubts, Gap
+from .sharing import Level, Members, places, widened, zones
+from .stretch import Stretch
+from .tenants import Tenant
+from .walk import walk
+
+MAX_INTERVALS, MAX_LISTED = 1000, 50
+
+
+class Sharer(Struct):
+    """`cpus` are those that a pod could run on in what was shared, when it first did."""
+
+    pod: Pod
+    qos: Qos
+    cpus: CpuSet
+
+
+class Violation(Struct):
+    """Unbroken sharing, from the state at `seq`. `until` is null if it outlasted the period.
+
+    `cpus` is all that was shared, `lent` those of them on loan, and `events` the commits that began
+    and ended it. Up to 50 pods are listed.
+    """
+
+    since: datetime
+    until: datetime | None
+    seq: int
+    cpus: CpuSet
+    lent: CpuSet
+    pods: list[Sharer]
+    events: list[Event]
+
+
+class Separation(Struct):
+    """`absent` names any tenant that had no pod. Past 1,000 of a list, `complete` is false."""
+
+    verdict: Literal["held", "violated", "unknown"]
+    tenants: Sequence[str]
+    level: Level
+    since: datetime
+    until: datetime
+    decisions_only: bool
+    violations: Sequence[Violation]
+    gaps: Sequence[Gap]
+    absent: Sequence[str]
+    complete: bool
+
+
+def separation(
+    stretch: Stretch,
+    a: str,
+    b: str,
+    level: Level = "core",
+    since: datetime | None = None,
+    until: datetime | None = None,
+    decisions_only: bool = False,
+) -> Separation:
+    """The period runs from either tenant's first pod to the last sign of life, unless told.
+
+    Give a stretch that runs to the log's end: later events can cast doubt on the period.
+    """
+    if level not in get_args(Level):
+        raise Invalid(f"the level is one of {', '.join(get_args(Level))}, not {level!r}")
+    if since and until and since > until:
+        raise Invalid(f"since ({since}) is later than until ({until})")
+    members = Members([Tenant(a), Tenant(b)], stretch.opening)
+    audit, states = _Audit(members, level, since, until, decisions_only), _states(stretch)
+    commit, state = next(states)
+    began = state.time
+    for following in states:
+        audit.see(commit, state, following[1])
+        commit, state = following
+    audit.see(commit, state, None)
+    start = audit.since or min(began, until or began)
+    latest = max(state.time, min(stretch.time, stretch.heard or state.time))
+    end = until or max(start, stretch.time if decisions_only else latest)
+    if audit.doubts:
+        audit.doubt(audit.doubts.left(start, end, stretch.heard))
+    gaps = audit.gaps
+    if start < began and (stretch.opening or not decisions_only):
+        gaps.append(Gap("unrecorded", start, began))
+    if end > stretch.time:
+        gaps.append(Gap("unrecorded", stretch.time, None))
+    gaps.sort(key=lambda gap: gap.since)
+    return Separation(
+        "violated" if audit.violations else "unknown" if gaps else "held",
+        *([a, b], level, start, end, decisions_only),
+        audit.violations[:MAX_INTERVALS],
+        gaps[:MAX_INTERVALS],
+        [tenant for tenant, seen in zip((a, b), audit.seen, strict=True) if not seen],
+        complete=max(len(audit.violations), len(gaps)) <= MAX_INTERVALS,
+    )
+
+
+def _states(stretch: Stretch) -> Iterator[tuple[Sequence[Event], State]]:
+    events = iter(stretch.events)
+    if stretch.opening:
+        yield (), stretch.opening
+        yield from walk(stretch.opening, events)
+    elif isinstance(first := next(events, None), Configure):
+        yield from walk(State(Accounts.before(first)), chain([first], events))
+    else:
+        raise Invalid("these events start with neither a state nor a machine")
+
+
+class _Audit:
+    """What has been found so far."""
+
+    def __init__(
+        self,
+        members: Members,
+        level: Level,
+        since: datetime | None,
+        until: datetime | None,
+        decisions_only: bool,
+    ) -> None:
+        self.members, self.level, self.since, self.until = members, level, since, until
+        self.doubts, self.seen = None if decisions_only else Doubts(members), [False, False]
+        self.violations: list[Violation] = []
+        self.gaps: list[Gap] = []
+        self._open: Violation | None = None
+
+    def see(self, commit: Sequence[Event], state: State, following: State | None) -> None:
+        self.members.follow(commit)
+        if not self.until or state.time <= self.until:
+            if not self.since and any(self.members.uids):
+                self.since, self.gaps = state.time, []
+            ends = following.time if following else None
+            self._compare(commit, state, self._in_period(state.time, ends))
+        if self.doubts:
+            self.doubt(self.doubts.ended_by(commit, state))
+        if following and following.config.log_id != state.config.log_id:
+            self.doubt([Gap("lost", state.time, following.time, following.seq)])
+
+    def doubt(self, gaps: Iterable[Gap]) -> None:
+        for gap in gaps:
+            if self._in_period(gap.since, gap.until) and len(self.gaps) <= MAX_INTERVALS:
+                self.gaps.append(gap)
+
+    def _in_period(self, since: datetime, until: datetime | None) -> bool:
+        over = self.since and until and since < self.since and until <= self.since
+        return not (over or (self.until and since > self.until))
+
+    def _compare(self, commit: Sequence[Event], state: State, in_period: bool) -> None:
+        groups = zones(state.topology, self.level)
+        ones, others = (places(state, uids) for uids in self.members.uids)
+        one, other = widened(ones.values(), groups), widened(others.values(), groups)
+        if self.doubts:
+            self.doubts.remember(state.time, one, other)
+        if not in_period:
+            return
+        self.seen = [self.seen[0] or bool(ones), self.seen[1] or bool(others)]
+        if shared := one & other:
+            self._extend(commit, state, CpuSet.from_mask(shared), ones | others)
+        elif self._open:
+            self._open.until = state.time
+            self._open.events += commit[-MAX_LISTED:]
+            self._open = None
+
+    def _extend(
+        self, commit: Sequence[Event], state: State, shared: CpuSet, masks: dict[str, int]
+    ) -> None:
+        if not self._open:
+            since, none = max(state.time, self.since or state.time), CpuSet()
+            events = list(commit[-MAX_LISTED:]) if since == state.time else []
+            self._open = Violation(since, None, state.seq, none, none, [], events)
+            if len(self.violations) <= MAX_INTERVALS:
+                self.violations.append(self._open)
+        found = self._open
+        found.cpus |= shared
+        found.lent |= shared & state.reclaim & state.owned
+        if room := MAX_LISTED - len(found.pods):
+            listed = {sharer.pod.uid for sharer in found.pods}
+            new = sorted(uid for uid in masks.keys() - listed if masks[uid] & shared.mask)
+            for uid in new[:room]:
+                request, cpus = (
+                    state.allocations[uid].request,
+                    shared & CpuSet.from_mask(masks[uid]),
+                )
+                found.pods.append(Sharer(request.pod, request.qos, cpus))

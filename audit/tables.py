@@ -1,0 +1,134 @@
+"""An export as flat columns, in CSV or Parquet, for analysis. Only JSON Lines is evidence."""
+
+import csv
+import io
+import re
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
+from importlib.util import find_spec
+from itertools import chain, islice
+from typing import Any
+
+from ..store.chain import decode
+from ..store.cpuset import CpuSet
+from ..store.decisions import Event, Reclaim
+from ..store.errors import Damaged, Invalid, LedgerError
+from ..store.records import to_json
+from .frame import PREFIX, Closing, Frame, parse
+
+MEDIA_TYPES = {
+    "jsonl": "application/jsonl",
+    "csv": "text/csv; charset=utf-8",
+    "parquet": "application/vnd.apache.parquet",
+}
+COLUMNS: dict[str, type] = {
+    "node": str, "seq": int, "time": datetime, "kind": str, "actor": str, "reason": str,
+    "namespace": str, "name": str, "uid": str, "labels": str, "qos": str, "requested": float,
+    "cpus": CpuSet, "cpu_count": int, "previous": CpuSet, "withheld": CpuSet, "numa_nodes": CpuSet,
+    "memory": int, "code": str, "fact": bool, "partial": bool, "log_id": str, "hash": str,
+}  # fmt: skip
+ROWS_PER_CHUNK = 8192
+# What a spreadsheet would take for a formula, a truth value, a number, a date or a time.
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*+"
+_MISREAD = re.compile(
+    rf"[\s'=+\-@#\uff1d\uff0b\uff0d\uff20]|(?:true|false|(?=\D*+\d)(?:[\d\W]|{_MONTH}|[ap]m?|[et])++)\Z",
+    re.IGNORECASE,
+)
+Row = tuple[Any, ...]
+
+
+def converted(chunks: Iterable[bytes], file_format: str) -> tuple[Frame, Iterator[bytes]]:
+    """The chunks of a JSON Lines export, in any format. They end in `Damaged` unless it closes."""
+    if file_format == "parquet" and not find_spec("pyarrow"):
+        raise Invalid("Parquet needs pyarrow: pip install 'numaledger[parquet]'")
+    chunks = _whole_lines(chunks)
+    first = next(chunks)
+    frame, chunks = parse(first.partition(b"\n")[0], Frame), chain([first], chunks)
+    if file_format == "jsonl":
+        return frame, chunks
+    lines = (line for chunk in chunks for line in chunk.split(b"\n")[:-1])
+    rows = (_row(decode(line), frame) for line in lines if not line.startswith(PREFIX))
+    return frame, _csv(rows) if file_format == "csv" else _parquet(rows, frame)
+
+
+def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    rest = lines = b""
+    for chunk in chunks:
+        if b"\n" in chunk:
+            end = chunk.rindex(b"\n") + 1
+            lines, rest = rest + chunk[:end], chunk[end:]
+            yield lines
+        else:
+            rest += chunk
+    if rest or not (last := lines[:-1].rpartition(b"\n")[2]).startswith(PREFIX):
+        raise Damaged("the export was cut short")
+    parse(last, Closing)
+
+
+def _row(event: Event, frame: Frame) -> Row:
+    pod, request = event.pod, getattr(event, "request", None)
+    cpus, memory = getattr(event, "cpus", None), getattr(event, "memory", None)
+    nodes = [event.numa_node] if type(event) is Reclaim else getattr(event, "numa_nodes", ())
+    return (
+        *(frame.node, event.seq, event.time, event.kind, event.actor, event.reason),
+        *((pod.namespace, pod.name, pod.uid) if pod else (None, None, None)),
+        to_json(pod.labels).decode() if pod and pod.labels else None,
+        *((request.qos, request.cpus) if request else (None, None)),
+        _listed(cpus),
+        None if cpus is None else len(cpus),
+        _listed(getattr(event, "previous", None)),
+        _listed(getattr(event, "withheld", None)),
+        _listed(nodes and CpuSet(nodes)),
+        sum(memory.values()) if memory else None,
+        getattr(event, "code", None),
+        getattr(event, "fact", False),
+        *(frame.partial is not None, frame.log_id, event.hash),
+    )
+
+
+def _listed(members: object) -> str | None:
+    return str(members) if members else None
+
+
+def _csv(rows: Iterator[Row]) -> Iterator[bytes]:
+    spellings: dict[type, Callable[[Any], str]] = {
+        str: lambda text: f"'{text}" if _MISREAD.match(text) else text,
+        CpuSet: "[{}]".format,
+        datetime: lambda time: f"{time:%Y-%m-%dT%H:%M:%S.%fZ}",
+        bool: lambda truth: "true" if truth else "false",
+    }
+    spelt = [spellings.get(kind, str) for kind in COLUMNS.values()]
+    yield BOM_UTF8 + ",".join(COLUMNS).encode() + b"\r\n"  # Excel needs the mark to read UTF-8.
+    try:
+        while batch := list(islice(rows, ROWS_PER_CHUNK // 8)):
+            csv.writer(text := io.StringIO()).writerows(
+                [
+                    "" if cell is None else spell(cell)
+                    for spell, cell in zip(spelt, row, strict=True)
+                ]
+                for row in batch
+            )
+            yield text.getvalue().encode()
+    except LedgerError:
+        yield b'"the export failed here'  # The quote never closes, so that this is no whole CSV.
+        raise
+
+
+def _parquet(rows: Iterator[Row], frame: Frame) -> Iterator[bytes]:
+    import pyarrow
+    from pyarrow.parquet import ParquetWriter
+
+    types = {int: "int64", float: "float64", bool: "bool", datetime: pyarrow.timestamp("us", "UTC")}
+    fields = [(name, types.get(kind, "string")) for name, kind in COLUMNS.items()]
+    schema, sink = pyarrow.schema(fields, {"numaledger": to_json(frame)}), io.BytesIO()
+    pool = pyarrow.system_memory_pool()  # Arrow's own allocator holds on to tens of MiB.
+    with ParquetWriter(sink, schema, compression="zstd", memory_pool=pool) as writer:
+        while batch := list(islice(rows, ROWS_PER_CHUNK)):
+            columns = zip(zip(*batch, strict=True), schema.types, strict=True)
+            arrays = [pyarrow.array(cells, kind, memory_pool=pool) for cells, kind in columns]
+            writer.write_batch(pyarrow.record_batch(arrays, schema=schema))
+            yield sink.getvalue()
+            sink.seek(0)
+            sink.truncate()
+    yield sink.getvalue()  # The footer, without which no reader takes the file.

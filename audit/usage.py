@@ -1,0 +1,64 @@
+"""Dedicated CPU-hours, by namespace or by label."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from ..store.decisions import Allocate, Move, Release, Resize
+from ..store.errors import Invalid
+from ..store.selectors import Pod
+from .stretch import Stretch
+
+
+class CpuHours(Struct):
+    """`since` and `until` are the part of the period that the record covers.
+
+    With a `label`, pods that lack it are under the empty name. Lent CPUs count for their owner.
+    """
+
+    label: str | None
+    since: datetime
+    until: datetime
+    cpu_hours: Mapping[str, float]
+
+
+class _Holding(NamedTuple):
+    pod: Pod
+    cpus: int
+    since: datetime
+
+
+def usage(
+    stretch: Stretch,
+    label: str | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+) -> CpuHours:
+    opening, events, end, _ = stretch
+    began, end = opening.time if opening else None, min(until or end, end)
+    before = opening.allocations.items() if opening else ()
+    running = {uid: _Holding(held.pod, len(held.cpus), held.since) for uid, held in before}
+    totals: dict[str, timedelta] = defaultdict(timedelta)
+
+    def charge(held: _Holding, time: datetime) -> None:
+        spent = min(time, end) - max(filter(None, (held.since, began, since)))
+        if held.cpus and spent > timedelta():
+            name = held.pod.labels.get(label, "") if label else held.pod.namespace
+            totals[name] += held.cpus * spent
+
+    for event in events:
+        began = began or event.time
+        if isinstance(event, Move | Resize | Release):
+            charge(held := running.pop(event.uid), event.time)
+        if isinstance(event, Allocate | Move | Resize):
+            pod = held.pod if isinstance(event, Move) else event.pod  # A move has no labels.
+            running[pod.uid] = _Holding(pod, len(event.cpus), event.time)
+    for held in running.values():
+        charge(held, end)
+    if (start := max(filter(None, (began, since)))) > end:
+        raise Invalid(f"that period is outside the record, which runs {began} to {stretch.time}")
+    hours = {name: total / timedelta(hours=1) for name, total in sorted(totals.items())}
+    return CpuHours(label, start, end, hours)

@@ -1,0 +1,152 @@
+"""`numaledger audit`: questions about a node's log or its exports, with verdicts as exit codes."""
+
+import traceback
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+import click
+
+from ..audit import separation as separations
+from ..audit import usage as usages
+from ..audit.sharing import Level
+from ..store.errors import LedgerError
+from ..store.times import parse_time
+from .exports import evidence_of, on_exports, plain, tell_of_signer
+from .history import TIME, print_events
+from .options import Command, on_node
+from .output import name_of, print_json, print_table, say, warn, when
+
+if TYPE_CHECKING:
+    from ..api.client import Client
+
+FAILED = 4
+VERDICTS = {"held": (0, "green"), "violated": (1, "red"), "unknown": (3, "yellow")}
+LEVELS = {"cpu": "a CPU", "core": "a core", "l3": "an L3 cache", "numa": "a NUMA node"}
+CAUSES = {
+    "unwatched": "no agent watched the node",
+    "downtime": "the agent was down",
+    "silent": "the agent has given no sign of life since",
+    "lost": "the log was restored or salvaged, and what happened meanwhile is not in it",
+    "unrecorded": "this is outside the record",
+    "applied": "a change was under way, and the old CPUs met the new ones",
+    "drift": "was found on other CPUs",
+    "unpinned": "started unpinned",
+    "pending": "waited for a change",
+    "failed": "could not be changed",
+}
+
+
+class Audits(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        """Python and click exit with 1 on most failures, and here that is a verdict."""
+        try:
+            return super().invoke(ctx)
+        except (click.UsageError, click.exceptions.Exit):
+            raise
+        except (LedgerError, OSError) as error:
+            warn(error, "error")
+        except (Exception, KeyboardInterrupt):
+            traceback.print_exc()
+        raise SystemExit(FAILED)
+
+
+@click.group(cls=Audits)
+def audit() -> None:
+    """Ask about a period, of a node or of exports. Exits 4 if there is no answer."""
+
+
+def on_record(command: Command) -> Command:
+    command = on_exports(on_node(required=False)(command))
+    for name in ("--until", "--since"):
+        command = click.option(name, metavar="TIME", help=TIME)(command)
+    return command
+
+
+@audit.command()
+@click.argument("a")
+@click.argument("b")
+@click.option("--level", type=click.Choice(get_args(Level)), default="core", show_default=True)
+@click.option("--decisions-only", is_flag=True, help="Do not ask whether the kernel obeyed.")
+@on_record
+def separation(as_json: bool, **question: Any) -> None:
+    """Did tenants A and B ever share? Each is a namespace, or a selector such as team=pay.
+
+    Exits 0 if their separation held, 1 if it was violated, and 3 if that is unknown.
+    """
+    found = _ask("separation", separations.separation, **question)
+    (print_json if as_json else _show_separation)(found)
+    for tenant in found["absent"]:
+        warn(f"{tenant} had no pod in this period")
+    raise SystemExit(VERDICTS[found["verdict"]][0])
+
+
+@audit.command()
+@click.option("--label", metavar="KEY", help="Add up by this label, not by namespace.")
+@on_record
+def usage(as_json: bool, **question: Any) -> None:
+    """Dedicated CPU-hours."""
+    found = _ask("usage", usages.usage, **question)
+    if as_json:
+        print_json(found)
+        return
+    say(f"From {when(found['since'])} to {when(found['until'])}", bold=True)
+    print_table(
+        [(found["label"] or "namespace").upper(), "CPU-HOURS"],
+        ([name or "(none)", f"{hours:.2f}"] for name, hours in found["cpu_hours"].items()),
+    )
+
+
+def _ask(
+    call: str,
+    answer: Callable[..., object],
+    client: "Client | None",
+    export: Sequence[str],
+    key: str | None,
+    kept: Path | None,
+    **question: Any,
+) -> Any:
+    if client and not (key or kept):
+        return client.get(f"/v1/audit/{call}", **question)
+    if not client and not export:
+        raise click.UsageError("give an export, --db FILE or --server URL")
+    for name in "since", "until":
+        if question[name] is not None:
+            question[name] = parse_time(question[name], end=name == "until")
+    evidence = evidence_of([client.lines("/v1/export")] if client else export, key, kept)
+    found = answer(evidence.stretch(), **question)
+    tell_of_signer(evidence.verified())
+    return plain(found)
+
+
+def _show_separation(found: Any) -> None:
+    verdict, level = found["verdict"], LEVELS[found["level"]]
+    did = {"held": "never shared", "violated": "shared", "unknown": "may have shared"}[verdict]
+    going_by = ", going by the decisions alone" if found["decisions_only"] else ""
+    say(
+        f"{verdict.capitalize()}: {' and '.join(found['tenants'])} {did} {level} "
+        f"between {when(found['since'])} and {when(found['until'])}{going_by}",
+        fg=VERDICTS[verdict][1],
+        bold=True,
+    )
+    for violation in found["violations"]:
+        lent = f", with {violation['lent']} on loan" if violation["lent"] else ""
+        say()
+        say(f"{_interval(violation)}: CPUs {violation['cpus']}{lent}", bold=True)
+        for one in violation["pods"]:
+            say(f"  {name_of(one['pod'])} ({one['qos']}) on {one['cpus']}")
+        print_events(violation["events"])
+    if found["gaps"]:
+        say()
+        say("The log cannot vouch for these times:", bold=True)
+    for gap in found["gaps"]:
+        who = f"{name_of(gap['pod'])} " if gap["pod"] else ""
+        say(f"  {_interval(gap)}: {who}{CAUSES.get(gap['cause'], gap['cause'])}")
+    if not found["complete"]:
+        say("There is more than is listed here; ask about a shorter period.")
+    if verdict == "unknown" and not found["decisions_only"]:
+        say("No decision put them together. --decisions-only asks just that.")
+
+
+def _interval(one: Any) -> str:
+    return f"{when(one['since'])} {'to ' + when(one['until']) if one['until'] else 'onwards'}"
