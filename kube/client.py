@@ -106,13 +106,14 @@ class ApiClient:
 
 
 def _load(kubeconfig: str | None) -> Any:
+    loaders: Any = config  # They have no type annotations.
     settings = client.Configuration()
     settings.host, settings.retries, settings.connection_pool_maxsize = "", False, 16
     try:
         if kubeconfig:
-            config.load_kube_config(kubeconfig, None, settings, persist_config=False)
+            loaders.load_kube_config(kubeconfig, None, settings, persist_config=False)
         else:
-            config.load_incluster_config(settings)
+            loaders.load_incluster_config(settings)
     except Exception as error:  # The loaders pass on whatever a malformed file causes.
         source = f"the kubeconfig {kubeconfig}" if kubeconfig else "a pod's service account"
         message = f"cannot use {source} ({error}); set KUBECONFIG to a cluster's kubeconfig"
