@@ -3,10 +3,6 @@ kind: ClusterRole
 metadata:
   name: numaledger-enforce
 rules:
-  # Saying why a pod was refused.
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [create]
   # Advertising idle CPUs to best-effort pods, and withdrawing them.
   - apiGroups: [""]
     resources: [nodes/status]
