@@ -7,13 +7,13 @@ from flask import Response, request
 from ..pods import read_manifests, to_request
 from ..policies import resize
 from ..store.decisions import Release
-from ..store.errors import Invalid
+from ..store.errors import Invalid, Unsafe
 from ..store.request import Request
 from ..store.state import State
 from .answers import PodAllocation, Written
 from .openapi import answers, reference
 from .schemas import DryRunQuery, NewSize, NoQuery, ReleaseQuery
-from .web import Blueprint, answer, decide, json_body, node, raw_body, tagged
+from .web import Blueprint, answer, decide, heartbeat, json_body, node, raw_body, tagged
 
 allocations = Blueprint(
     "allocations",
@@ -46,7 +46,7 @@ def allocate(dry_run: bool) -> Response:
         raise Invalid(f"the body holds {len(documents)} pods; send one in each call")
     wanted = to_request(documents[0])
     commit = decide(node().place, wanted, dry_run=dry_run)
-    response = answer(PodAllocation.of(commit.state, wanted.pod.uid))
+    response = answer(PodAllocation.of(commit.state, wanted.pod.uid, heartbeat(commit.state)))
     if commit.events and not dry_run:
         response.status_code = 201
         response.location = f"{request.path}/{quote(wanted.pod.uid, safe='')}"
@@ -59,8 +59,8 @@ def allocate(dry_run: bool) -> Response:
 def read(uid: str) -> Response:
     """A pod's allocation"""
     state = node().ledger.state
-    held = state.allocation(uid)
-    return tagged(state, lambda state: PodAllocation.of(state, held.pod.uid))
+    held, beat = state.allocation(uid), heartbeat(state)
+    return tagged(state, lambda state: PodAllocation.of(state, held.pod.uid, beat), beat)
 
 
 @allocations.patch("/<path:uid>")
@@ -70,17 +70,22 @@ def read(uid: str) -> Response:
 def change_size(uid: str, cpus: float, dry_run: bool) -> Response:
     """Resize a pod in place"""
     state = decide(resize, uid, cpus, dry_run=dry_run).state
-    return answer(PodAllocation.of(state, state.allocation(uid).pod.uid))
+    return answer(PodAllocation.of(state, state.allocation(uid).pod.uid, heartbeat(state)))
 
 
 @allocations.delete("/<path:uid>")
 @allocations.arguments(ReleaseQuery, location="query", as_kwargs=True)
 @answers(Written)
 def give_back(uid: str, reason: str, dry_run: bool) -> Response:
-    """Release a pod"""
+    """Release a pod: 409 while the node's agent sees it running"""
     commit = decide(_release, uid, reason, dry_run=dry_run)
     return answer(Written(commit.state.seq, dry_run, commit.events))
 
 
 def _release(state: State, pod: str, reason: str) -> Release:
-    return Release(state.allocation(pod).pod.uid, reason=reason)
+    held, beat = state.allocation(pod), heartbeat(state)
+    if beat and beat.alive and held.pod.uid in beat.running:
+        raise Unsafe(
+            f"{held.pod} is still running; delete the pod, and the agent will release it", "running"
+        )
+    return Release(held.pod.uid, reason=reason)

@@ -6,16 +6,18 @@ from typing import Any
 
 from msgspec import Struct
 
+from ..kube.heartbeat import Heartbeat
 from ..store.cpuset import NO_CPUS, CpuSet
 from ..store.decisions import Event, Move
 from ..store.request import Qos, Request
 from ..store.selectors import Pod
 from ..store.state import State
 from ..store.words import in_bytes, node_list
+from .enforcement import Actual, Enforcement
 
 
 class PodAllocation(Struct):
-    """A pod that is not dedicated shows its current pool as `cpus`."""
+    """A pod that is not dedicated shows its current pool as `cpus`. `actual` needs an agent."""
 
     pod: Pod
     qos: Qos
@@ -30,9 +32,10 @@ class PodAllocation(Struct):
     warnings: Sequence[str]
     since: datetime
     request: Request
+    actual: Actual | None
 
     @staticmethod
-    def of(state: State, uid: str) -> "PodAllocation":
+    def of(state: State, uid: str, heartbeat: Heartbeat | None = None) -> "PodAllocation":
         held, cpus = state.allocations[uid], state.cpus_of(uid)
         request, containers = held.request, held.request.containers or ()
         return PodAllocation(
@@ -49,6 +52,7 @@ class PodAllocation(Struct):
             warnings=request.unsupported + held.unmet,
             since=held.since,
             request=request,
+            actual=Actual.of(state, uid, heartbeat),
         )
 
 
@@ -75,11 +79,12 @@ class Assignment(Struct):
     shared: CpuSet
     reclaim: CpuSet
     headroom: int
+    enforcement: Enforcement
     numa_nodes: Sequence[NodeAssignment]
     allocations: Sequence[PodAllocation]
 
     @staticmethod
-    def of(state: State) -> "Assignment":
+    def of(state: State, heartbeat: Heartbeat | None = None) -> "Assignment":
         return Assignment(
             node=state.node,
             seq=state.seq,
@@ -90,8 +95,9 @@ class Assignment(Struct):
             shared=state.shared,
             reclaim=state.reclaim,
             headroom=len(state.reclaim),
+            enforcement=Enforcement.of(state, heartbeat),
             numa_nodes=by_node(state),
-            allocations=[PodAllocation.of(state, uid) for uid in state.allocations],
+            allocations=[PodAllocation.of(state, uid, heartbeat) for uid in state.allocations],
         )
 
 

@@ -9,11 +9,13 @@ from prometheus_client import CollectorRegistry, Histogram, Metric, generate_lat
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from ..kube.heartbeat import Heartbeat
 from ..policies.figures import fragmentation, largest_free
 from ..store.decisions import KINDS, Refuse
 from ..store.ledger import Ledger
 from ..store.request import Qos
 from ..store.state import State
+from .enforcement import Actual, Enforcement, Status, heartbeat_for
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 LATENCY_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 10)
@@ -55,7 +57,9 @@ class Metrics(Collector):
             for value, number in counts.items():
                 family.add_metric([value], number)
             yield family
-        yield from _gauges(self._ledger.state)
+        state = self._ledger.state
+        yield from _gauges(state)
+        yield from _enforcement(state, heartbeat_for(state, self._ledger.path))
 
 
 def _gauges(state: State) -> Iterator[Metric]:
@@ -83,3 +87,24 @@ def _gauges(state: State) -> Iterator[Metric]:
         ("seq", "The last event's number", state.seq),
     ):
         yield GaugeMetricFamily(f"numaledger_{name}", described, value)
+
+
+def _enforcement(state: State, heartbeat: Heartbeat | None) -> Iterator[Metric]:
+    agent = Enforcement.of(state, heartbeat)
+    enforced = agent.mode == "enforce" and bool(agent.alive)
+    yield GaugeMetricFamily("numaledger_enforced", "Whether a live agent pins pods", enforced)
+    if not heartbeat:
+        return
+    pods = GaugeMetricFamily("numaledger_actual_pods", "Pods by what they have", labels=["status"])
+    actuals = (Actual.of(state, uid, heartbeat) for uid in state.allocations)
+    statuses = Counter(actual.status for actual in actuals if actual)
+    for status in get_args(Status):
+        pods.add_metric([status], statuses[status])
+    yield pods
+    for name, described, value in (
+        ("alive", "Whether the agent's heartbeat is recent", agent.alive),
+        ("problems", "Things that keep the agent from its work", len(agent.problems)),
+        ("api_contact_age_seconds", "Since the API server answered", agent.api_contact_age_seconds),
+    ):
+        if value is not None:
+            yield GaugeMetricFamily(f"numaledger_agent_{name}", described, value)

@@ -14,7 +14,7 @@ from ..store.topology import Topology
 from .answers import Assignment, EventPage
 from .openapi import answers
 from .schemas import AtQuery, EventsQuery
-from .web import Blueprint, answer, node, tagged
+from .web import Blueprint, answer, heartbeat, node, tagged
 
 reads = Blueprint("reads", __name__, url_prefix="/v1", description="The node, now and before")
 
@@ -36,7 +36,10 @@ def topology(at: int | datetime | None = None) -> Response:
 @answers(Assignment, 200, 304)
 def assignment(at: int | datetime | None = None) -> Response:
     """Who has which CPUs"""
-    return tagged(state_at(at), _assignment_json)
+    state = state_at(at)
+    if at is None and (beat := heartbeat(state)):
+        return tagged(state, lambda state: Assignment.of(state, beat), beat)
+    return tagged(state, _assignment_json)
 
 
 @lru_cache(maxsize=4)

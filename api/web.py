@@ -11,12 +11,14 @@ from marshmallow import RAISE, Schema, ValidationError
 from webargs.flaskparser import FlaskParser
 from werkzeug.exceptions import PreconditionFailed, RequestEntityTooLarge
 
+from ..kube.heartbeat import Heartbeat
 from ..store.calls import Commit, Policy
 from ..store.errors import Busy, Invalid, Stale
 from ..store.ledger import Ledger
 from ..store.records import to_json
 from ..store.state import State
 from .access import Authenticate
+from .enforcement import heartbeat_for
 from .metrics import Metrics
 
 MAX_BODY_BYTES = 2**20
@@ -37,6 +39,10 @@ class Node:
 
 def node() -> Node:
     return cast(Node, current_app.extensions["numaledger"])
+
+
+def heartbeat(state: State) -> Heartbeat | None:
+    return heartbeat_for(state, node().ledger.path) if state.config.mode else None
 
 
 def bearer_token() -> str:
@@ -131,7 +137,7 @@ def _seq_to_match() -> int | None:
     for tag in request.if_match:
         seq = tag.partition("-")[0]
         known = seq.isdecimal() and len(seq) < 19 and 1 <= int(seq) <= node().ledger.state.seq
-        if known and etag(node().ledger.state_at(int(seq))) == tag:
+        if known and etag(node().ledger.state_at(int(seq))) == tag.partition("+")[0]:
             return int(seq)
     raise PreconditionFailed("If-Match holds no ETag of this ledger")
 
@@ -146,9 +152,11 @@ def answer(body: object, status: int = 200, kind: str = "application/json") -> R
     return Response(data, status, content_type=kind, direct_passthrough=True)
 
 
-def tagged(state: State, body: Callable[[State], object]) -> Response:
-    """An answer about one state, or 304 if the caller has it already."""
-    tag = etag(state)
+def tagged(
+    state: State, body: Callable[[State], object], beat: Heartbeat | None = None
+) -> Response:
+    """An answer about one state and heartbeat, or 304 if the caller has it already."""
+    tag = etag(state) + (f"+{beat.time.timestamp():.3f}-{beat.alive:d}" if beat else "")
     unchanged = "If-None-Match" in request.headers and request.if_none_match.contains_weak(tag)
     response = Response(status=304) if unchanged else answer(body(state))
     response.headers["ETag"] = f'"{tag}"'

@@ -52,6 +52,7 @@ def status(client: "Client", at: str | None, as_json: bool) -> None:
     owners = {pod["pod"]["uid"]: next(letters) for pod in pods if pod["qos"] == "dedicated"}
     marks = _marks(machine, assignment, owners)
     say(f"{assignment['node']} at seq {assignment['seq']}, {when(assignment['time'])}", bold=True)
+    _print_enforcement(assignment["enforcement"])
     for node, held in zip(machine.numa_nodes, assignment["numa_nodes"], strict=True):
         if node.cpus:
             say()
@@ -63,6 +64,20 @@ def status(client: "Client", at: str | None, as_json: bool) -> None:
     if pods:
         say()
         _print_pods(pods, owners)
+
+
+def _print_enforcement(agent: Any) -> None:
+    if not agent["mode"]:
+        return
+    doing = "Enforced" if agent["mode"] == "enforce" else "Recorded, not enforced"
+    if not (agent["watched"] if agent["alive"] is None else agent["alive"]):
+        say(f"NOT WATCHED: the agent that should {agent['mode']} is not running", fg="red")
+    elif (age := agent["api_contact_age_seconds"]) is None:
+        say(doing)
+    else:
+        say(f"{doing}; the API server answered {age:.0f} s ago")
+    for problem in agent["problems"] if agent["alive"] else ():
+        warn(problem)
 
 
 def _marks(machine: Topology, assignment: Any, owners: dict[str, Mark]) -> dict[int, Mark]:
@@ -124,6 +139,9 @@ def _print_pods(pods: list[Any], owners: dict[str, Mark]) -> None:
         said = [f"{verb} {pod[key]}" for verb, key in sets.items() if pod[key]]
         if pod["memory"]:
             said.append(f"binds {in_bytes(sum(pod['memory'].values()))}")
+        if (actual := pod["actual"]) and actual["status"] in ("pending", "drifted"):
+            found = union(CpuSet.parse(cpus or "") for cpus in actual["containers"].values())
+            said.insert(0, actual["status"].upper() + (f" on {found}" if found else ""))
         return ", ".join(["DEGRADED"] * bool(pod["degraded"]) + said)
 
     print_table(
@@ -144,3 +162,5 @@ def _print_pods(pods: list[Any], owners: dict[str, Mark]) -> None:
     for pod in pods:
         for cause in pod["degraded"]:
             warn(cause, "degraded")
+        if (actual := pod["actual"]) and actual["error"]:
+            warn(f"{name_of(pod['pod'])}: {actual['error']}", actual["status"])

@@ -40,6 +40,7 @@ class AllocationSchema(Schema):
     warnings = Raw()
     since = Str()
     request = Nested(RequestSchema)
+    actual = Raw()
 
 
 class AssignmentSchema(Schema):
@@ -52,6 +53,7 @@ class AssignmentSchema(Schema):
     shared = Str()
     reclaim = Str()
     headroom = Int()
+    enforcement = Dict()
     numa_nodes = List(Dict())
     allocations = Nested(AllocationSchema, many=True)
 

@@ -1,0 +1,235 @@
+"""The agent's loop. Only this thread writes to the ledger, so no other ever waits for it."""
+
+import logging
+import queue
+import threading
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ..policies import reclaim
+from ..store.calls import Policy
+from ..store.errors import Busy, Damaged, Invalid, LedgerError, Refused, StorageFailed, Unsafe
+from ..store.ledger import Ledger
+from ..store.records import EMPTY
+from ..store.selectors import Pod
+from ..store.state import State
+from ..store.topology import Topology
+from .adoption import reservation
+from .books import Books, Sight
+from .cgroups import Cgroups
+from .checkpoint import check_not_static, manages_memory, read_checkpoint
+from .client import ApiClient
+from .containers import Containers
+from .following import Follower
+from .heartbeat import Heartbeat
+from .placing import without_reclaim
+from .plugin import Plugin
+from .presence import Presence
+from .reporting import Reporter
+from .usage import Usage
+
+TICK_SECONDS = 0.25  # How often the ledger is looked at, for what other processes wrote.
+SWEEP_SECONDS = 5.0  # How often every cgroup is read back.
+FETCH_SECONDS = 0.5
+FIRST_LIST_SECONDS = 3.0
+log = logging.getLogger(__name__)
+
+
+class Options(NamedTuple):
+    node: str
+    enforce: bool
+    reclaim: bool
+    policy: Policy
+    privileged_namespace: Collection[str]
+    kubelet_dir: Path
+    cgroup_root: Path
+    nri_socket: Path
+
+
+class Arrival(NamedTuple):
+    pod: Pod
+    decided: threading.Event
+
+
+class Agent:
+    def __init__(self, ledger: Ledger, api: ApiClient, options: Options) -> None:
+        self._ledger, self._options, self._last_state = ledger, options, ledger.state
+        self._policy = options.policy if options.reclaim else without_reclaim(options.policy)
+        self._inbox: queue.SimpleQueue[Arrival | None] = queue.SimpleQueue()
+        self._stop, self._stopping = threading.Event(), False
+        self._cgroups = Cgroups(options.cgroup_root)
+        self._follower = Follower(api, options.node, options.privileged_namespace, self._wake)
+        self._containers = Containers(self._state, self._cgroups, options.enforce)
+        self._plugin = Plugin(options.nri_socket, self._containers, self._admit, self._wake)
+        self._reporter = Reporter(api, options.node, options.reclaim)
+        self._books, self._presence = Books(ledger), Presence(ledger)
+        self._usage = Usage(self._cgroups)
+        self._online, self._trouble = "", ""
+
+    def run(self) -> None:
+        """Until `stop`. Pins that exist are adopted before the runtime can ask for new ones."""
+        self._start(self._follower.run)
+        self._follower.tried.wait(FIRST_LIST_SECONDS)
+        if not self._options.enforce:
+            self._adopt_reservation()
+        self._pass(None, sweep=True)
+        self._start(self._report)
+        if self._options.enforce:
+            self._start(self._plugin.run)
+            self._start(self._plugin.push_updates)
+        try:
+            self._loop()
+        finally:
+            self._stop.set()
+            self._presence.leave()
+
+    def stop(self) -> None:
+        """Safe in a signal handler."""
+        self._stopping = True
+        self._wake()
+
+    def _loop(self) -> None:
+        swept, seen = time.monotonic(), self._last_state
+        while not self._stopping:
+            woken, arrival = self._wait()
+            if sweep := time.monotonic() - swept >= SWEEP_SECONDS:
+                swept = time.monotonic()
+            unfinished = (
+                self._books.leavers or self._presence.lapse or self._containers.is_unsettled
+            )
+            if woken or sweep or unfinished or self._state() is not seen or self._was_replugged():
+                seen = self._state()
+                self._pass(arrival, sweep)
+            else:
+                self._review()
+
+    def _wait(self) -> tuple[bool, Arrival | None]:
+        """The runtime asks about one pod at a time, so only the latest can still be waiting."""
+        try:
+            arrival = self._inbox.get(timeout=TICK_SECONDS)
+        except queue.Empty:
+            return False, None
+        while not self._inbox.empty():
+            arrival = self._inbox.get() or arrival
+        return True, arrival
+
+    def _pass(self, arrival: Arrival | None, sweep: bool) -> None:
+        known, containers, options = self._follower.known, self._containers, self._options
+        if sweep and options.enforce:
+            check_not_static(options.kubelet_dir)
+            containers.binds_memory = not manages_memory(options.kubelet_dir)
+        with containers.lock:
+            containers.listed(one for claim in known.claims.values() for one in claim.running)
+            containers.review(everything=sweep)
+            runtime, running = containers.runtime_pods(), containers.running()
+        has_processes = self._cgroups.is_populated if self._cgroups.top else runtime.__contains__
+        try:
+            self._write(
+                Sight(known, runtime, running, has_processes, arrival and arrival.pod), sweep
+            )
+            self._trouble = ""
+        except (Busy, Damaged, Invalid, StorageFailed) as error:
+            self._presence.lapse = self._trouble = f"the agent could not record: {error}"
+        finally:
+            if arrival:
+                arrival.decided.set()
+        self._review()
+        self._tell()
+
+    def _write(self, sight: Sight, sweep: bool) -> None:
+        options, containers = self._options, self._containers
+        self._notice_hotplug()
+        with containers.lock:
+            events = list(containers.unrecorded)
+        self._books.observe(events, sight)
+        with containers.lock:
+            for _ in events:
+                containers.unrecorded.popleft()
+        if options.enforce:
+            self._books.enforce(sight, self._policy)
+        else:  # Read last: the kubelet writes it before it starts a container.
+            self._books.record(sight, read_checkpoint(options.kubelet_dir))
+        if sweep and options.reclaim:
+            usage = self._usage.sample(sight.running)
+            if reclaim(self._state(), usage):
+                self._ledger.decide(reclaim, usage)
+        connected = containers.obstacle == ""
+        blind = self._no_cgroups() or ("" if connected else self._follower.problem)
+        self._presence.account(blind, None if connected else self._follower.contact)
+
+    def _review(self) -> None:
+        with self._containers.lock:
+            if self._containers.review() and self._containers.obstacle == "":
+                self._plugin.updates_due.set()
+
+    def _tell(self) -> None:
+        follower, containers = self._follower, self._containers
+        claims = follower.known.claims.items()
+        started = [uid for uid, claim in claims if claim.started and not claim.finished]
+        with containers.lock:
+            running = {
+                **dict.fromkeys(started + self._books.leavers, EMPTY),
+                **containers.running(),
+            }
+        problems = (
+            follower.problem, containers.obstacle, containers.problem, self._trouble,
+            self._no_cgroups(),
+        )  # fmt: skip
+        self._presence.tell(Heartbeat(running, tuple(filter(None, problems)), follower.contact))
+
+    def _admit(self, pod: Pod, seconds: float) -> None:
+        """In the runtime's thread. Most pods were placed when the API server told of them."""
+        if pod.uid in self._state().allocations:
+            return
+        deadline, arrival = time.monotonic() + seconds, Arrival(pod, threading.Event())
+        self._follower.fetch(pod, min(FETCH_SECONDS, seconds / 2))
+        self._inbox.put(arrival)
+        arrival.decided.wait(deadline - time.monotonic())
+        if cause := self._books.blocked.get(pod.uid):
+            raise Refused(cause)
+
+    def _state(self) -> State:
+        """A ledger that cannot be read leaves the last decisions in force."""
+        with suppress(LedgerError):
+            self._last_state = self._ledger.state
+        return self._last_state
+
+    def _was_replugged(self) -> bool:
+        return self._online_now() != self._online
+
+    def _online_now(self) -> str:
+        with suppress(OSError):
+            return Path(self._last_state.config.sysfs, "devices/system/cpu/online").read_text()
+        return ""
+
+    def _notice_hotplug(self) -> None:
+        if (online := self._online_now()) != self._online:
+            self._ledger.configure(topology=Topology.from_sysfs(self._last_state.config.sysfs))
+            self._online = online
+
+    def _adopt_reservation(self) -> None:
+        try:
+            checkpoint = read_checkpoint(self._options.kubelet_dir)
+            self._ledger.configure(
+                reason="as the kubelet has it", **reservation(self._state(), checkpoint)
+            )
+        except (Busy, Invalid, StorageFailed, Unsafe) as error:
+            log.warning("cannot record the kubelet's reservation: %s", error)
+
+    def _no_cgroups(self) -> str:
+        root = self._cgroups.root
+        return "" if self._cgroups.top else f"found no pods' cgroups in {root}; see --cgroup-root"
+
+    def _report(self, stop: threading.Event) -> None:
+        while not stop.wait(1):
+            if (known := self._follower.known).complete:
+                self._reporter.publish(self._last_state, known.documents)
+
+    def _start(self, job: Callable[[threading.Event], None]) -> None:
+        threading.Thread(target=job, args=[self._stop], daemon=True).start()
+
+    def _wake(self) -> None:
+        self._inbox.put(None)

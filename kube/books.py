@@ -1,0 +1,159 @@
+"""Bringing the ledger into line with the node's pods, in one commit for each pod."""
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from ..store.calls import Policy
+from ..store.cpuset import CpuSet
+from ..store.decisions import Allocate, Event, Observe, Release, Resize
+from ..store.errors import Invalid, NotFound, Refused, Unsafe
+from ..store.ledger import Ledger
+from ..store.selectors import Pod
+from ..store.state import State
+from .adoption import keep, record
+from .checkpoint import Checkpoint
+from .claims import Claim, unfetched
+from .following import Known
+from .placing import admit, follow_resize, is_degraded, size_of
+
+log = logging.getLogger(__name__)
+
+
+class Sight(NamedTuple):
+    """The node as the API server, the runtime and the kernel tell of it, each by pod UID."""
+
+    known: Known
+    runtime: Mapping[str, Pod]
+    running: Mapping[str, Mapping[str, CpuSet]]
+    has_processes: Callable[[str], bool]
+    arriving: Pod | None = None  # The runtime is waiting to create a container of it.
+
+
+class Books:
+    def __init__(self, ledger: Ledger) -> None:
+        self.blocked: dict[str, str] = {}  # By UID, why a pod may not start.
+        self.leavers: list[str] = []  # Pods that are over, but for their processes.
+        self._ledger = ledger
+        self._tried: dict[str, object] = {}
+
+    def record(self, sight: Sight, checkpoint: Checkpoint) -> None:
+        state, claims = self._release(sight), _active(sight)
+        for uid in checkpoint.uids - sight.known.claims.keys() - state.allocations.keys():
+            if sight.has_processes(uid):
+                claims.append(unfetched(Pod(uid, "unknown", uid)))
+        for claim in claims:
+            if record(state, claim, checkpoint):
+                state = self._attempt(record, claim, checkpoint)
+
+    def enforce(self, sight: Sight, policy: Policy) -> None:
+        state = self._release(sight)
+        claims = _active(sight) + _strangers(state, sight)
+        for claim in claims:  # Pins that exist are entered before any CPU is given out.
+            found = sight.running.get(uid := claim.pod.uid)
+            unplaced = found and _wants_placing(state, claim) and not is_degraded(state, uid)
+            if unplaced and keep(state, claim, found or {}):
+                state = self._attempt(keep, claim, found)
+        for claim in claims:
+            if _wants_placing(state, claim):
+                claim = claim._replace(started=claim.started or claim.pod.uid in sight.runtime)
+                state = self._attempt(admit, claim, policy, self.leavers)
+            elif self._was_resized(state, claim):
+                state = self._attempt(follow_resize, claim)
+
+    def observe(self, events: list[Observe], sight: Sight) -> None:
+        if _news(self._ledger.state, events, sight):
+            self._ledger.decide(_news, events, sight)
+
+    def _release(self, sight: Sight) -> State:
+        claims, state = sight.known.claims, self._ledger.state
+        self._tried = {uid: tried for uid, tried in self._tried.items() if uid in claims}
+        self.blocked = {uid: cause for uid, cause in self.blocked.items() if uid in claims}
+        over = _over(state, sight.known)
+        self.leavers = [uid for uid in over if sight.has_processes(uid)]
+        if ended := {uid: reason for uid, reason in over.items() if uid not in self.leavers}:
+            return self._ledger.decide(_releases, ended).state
+        return state
+
+    def _attempt(self, policy: Policy, claim: Claim, *arguments: object) -> State:
+        """What came to nothing is not tried again until the node or the pod has changed."""
+        uid, state = claim.pod.uid, self._ledger.state
+        inputs = (state.changed_seq, policy, claim.request, claim.started, arguments)
+        if self._tried.get(uid) == inputs:
+            return state
+        try:
+            self._ledger.decide(policy, claim, *arguments)
+        except Refused as error:
+            log.warning("%s", error)
+            self.blocked[uid] = str(error)
+        except (Invalid, NotFound, Unsafe) as error:
+            log.warning("cannot record %s: %s", claim.pod, error)
+        self._tried[uid], state = inputs, self._ledger.state
+        if uid in state.allocations:
+            self.blocked.pop(uid, None)
+        return state
+
+    def _was_resized(self, state: State, claim: Claim) -> bool:
+        """By Kubernetes, since the agent last wrote. An operator's resize is not to be undone."""
+        held, size = state.allocations.get(claim.pod.uid), size_of(claim.request)
+        if not held or not held.managed or claim.fault or claim.resizing:
+            return False
+        if size_of(held.request) == size:
+            return False
+        mine = self._ledger.events(
+            pod=claim.pod.uid, kind=("allocate", "resize"), actor=self._ledger.actor, order="desc"
+        )
+        last = next(mine, None)
+        return isinstance(last, Allocate | Resize) and size_of(last.request) != size
+
+
+def _active(sight: Sight) -> list[Claim]:
+    return [claim for claim in sight.known.claims.values() if not claim.finished]
+
+
+def _strangers(state: State, sight: Sight) -> list[Claim]:
+    """Pods that only the runtime knows. One that may have a pin waits for the API server."""
+    known, pods = sight.known, []
+    for uid in sight.runtime.keys() - known.claims.keys() - state.allocations.keys():
+        on_pool = all(cpus >= state.shared for cpus in sight.running.get(uid, {}).values())
+        if (known.complete or on_pool) and sight.has_processes(uid):
+            pods.append(sight.runtime[uid])
+    if (pod := sight.arriving) and pod.uid not in {*known.claims, *state.allocations}:
+        pods.append(pod)
+    return [unfetched(pod) for pod in pods]
+
+
+def _wants_placing(state: State, claim: Claim) -> bool:
+    """A pod that has been placed loses nothing to an annotation that has since gone bad."""
+    if not (held := state.allocations.get(claim.pod.uid)):
+        return True
+    if not held.managed or claim.resizing:
+        return False
+    if claim.fault:
+        return held.qos == "shared"
+    return held.qos != claim.request.qos or is_degraded(state, claim.pod.uid)
+
+
+def _over(state: State, known: Known) -> dict[str, str]:
+    """The agent's own pods that the API server says have ended, with the reason."""
+    over = {}
+    for uid, held in state.allocations.items():
+        claim = known.claims.get(uid)
+        if held.managed and (claim.finished if claim else known.complete):
+            over[uid] = "the pod has finished" if claim else "the pod is gone"
+    return over
+
+
+def _releases(state: State, ended: Mapping[str, str]) -> list[Release]:
+    return [Release(uid, reason=why) for uid, why in ended.items() if uid in state.allocations]
+
+
+def _news(state: State, events: list[Observe], sight: Sight) -> list[Event]:
+    """These observations, and the end of any difference whose container no longer runs."""
+    news: list[Event] = [e for e in events if e.uid is None or e.uid in state.allocations]
+    return news + [
+        Observe(uid, None, "agreed", name, reason="it no longer runs")
+        for uid, findings in state.observed.items()
+        for name in findings.keys() - sight.running.get(uid, {}).keys() - {""}
+        if uid in sight.known.claims
+    ]

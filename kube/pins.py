@@ -1,0 +1,40 @@
+"""A container, and the cgroup settings that the decisions mean for it."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from ..store.cpuset import NO_CPUS, CpuSet
+from ..store.selectors import Pod
+from ..store.state import State
+
+NO_QUOTA = -1
+
+
+class Container(NamedTuple):
+    """One run of a container. It began no earlier than `since`; `quota` is the kubelet's."""
+
+    id: str
+    pod: Pod
+    name: str
+    since: datetime | None = None
+    quota: int = 0
+
+
+class Pin(NamedTuple):
+    """What is empty or 0 is left as it is."""
+
+    cpus: CpuSet = NO_CPUS
+    mems: CpuSet = NO_CPUS
+    quota: int = 0
+
+    def holds_in(self, found: "Pin") -> bool:
+        return all(wanted == had for wanted, had in zip(self, found, strict=True) if wanted)
+
+
+def pin_for(state: State, container: Container) -> Pin:
+    """A pod with no allocation gets the shared pool."""
+    if not (held := state.allocations.get(container.pod.uid)):
+        return Pin(state.shared or state.topology.online)
+    cpus = state.cpus_of(container.pod.uid, container.name)
+    mems = CpuSet(held.memory.keys()) if held.memory else NO_CPUS
+    return Pin(cpus, mems, NO_QUOTA if held.cpus and cpus <= held.cpus else 0)

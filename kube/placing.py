@@ -1,0 +1,99 @@
+"""The agent's decisions when it enforces: what a pod gets, and what it gets instead."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from ..policies import resize
+from ..policies.admission import admitting
+from ..store.allocation import Allocation
+from ..store.calls import Policy, decisions_of
+from ..store.decisions import Allocate, Event, Observe, Reclaim, Refuse, Release, Resize
+from ..store.errors import LedgerError, Refused
+from ..store.request import MAX_TEXT, Request
+from ..store.state import State
+from .claims import Claim
+
+
+def admit(state: State, claim: Claim, policy: Policy, leavers: Sequence[str] = ()) -> list[Event]:
+    """Place a pod, or else put it on the shared pool. One that insists is refused instead.
+
+    `leavers` are pods that have been deleted, and whose processes still run.
+    """
+    uid = claim.pod.uid
+    held = state.allocations.get(uid)
+    leaving = [Release(uid, reason="to be placed anew")] if held else []
+    try:
+        return [*leaving, *_placed(state.after(*leaving), claim, policy)]
+    except LedgerError as error:
+        cause = (str(error) + _waiting_for(state, leavers))[:MAX_TEXT]
+        refused = isinstance(error, Refused)
+        refusal = [Refuse(claim.request, error.code, error.numbers, reason=cause)] * refused
+    if refused and claim.required and not (held or claim.started):
+        return [*refusal]
+    if held and held.request == claim.pooled and is_degraded(state, uid):
+        return []
+    pooled = Allocate(claim.pooled, managed=True, fact=True, reason="it cannot have more for now")
+    return [*leaving, *refusal, pooled, Observe(uid, None, "degraded", reason=cause)]
+
+
+def is_degraded(state: State, uid: str) -> bool:
+    finding = state.observed.get(uid, {}).get("")
+    return finding is not None and finding.code == "degraded"
+
+
+def without_reclaim(policy: Policy) -> Policy:
+    """`policy`, but a reclaimed pod's arrival starts no pool, so it runs on the shared one."""
+    answer = admitting(policy)
+
+    def place(state: State, request: Request) -> list[Event]:
+        decisions = decisions_of(answer, state, [request])
+        return [one for one in decisions if state.reclaim or not isinstance(one, Reclaim)]
+
+    return place
+
+
+def size_of(request: Request) -> object:
+    return request.cpus, request.containers
+
+
+def follow_resize(state: State, claim: Claim) -> list[Event]:
+    """Resize a pod as Kubernetes has. Containers that keep their size keep their CPUs."""
+    wanted, held = claim.request, state.allocation(claim.pod.uid)
+    same = Resize(held.request, held.cpus, numa_nodes=held.numa_nodes, memory=held.memory)
+    loosened = state.after(replace(same, request=_loosened(held, wanted), fact=True))
+    decisions = resize(loosened, wanted.pod.uid, wanted.cpus)
+    return [
+        replace(one, request=replace(one.request, containers=wanted.containers))
+        if isinstance(one, Resize)
+        else one
+        for one in decisions or [replace(same, reason="its containers' sizes changed")]
+    ]
+
+
+def _loosened(held: Allocation, wanted: Request) -> Request:
+    """The pod as it is, with no slices for the containers that are to change."""
+    before = held.request.containers or ()
+    containers = (one if one in before else replace(one, cpus=0) for one in wanted.containers or ())
+    return replace(held.request, containers=tuple(containers) or None)
+
+
+def _placed(state: State, claim: Claim, policy: Policy) -> list[Event]:
+    if claim.fault:
+        raise claim.fault.with_traceback(None)
+    decisions: list[Event] = []
+    for one in decisions_of(admitting(policy), state, [claim.request]):
+        if isinstance(one, Refuse):
+            raise Refused(one.reason or one.code, one.code, one.numbers)
+        mine = isinstance(one, Allocate) and one.pod.uid == claim.pod.uid
+        decisions.append(replace(one, managed=True) if mine else one)
+    state.after(*decisions)  # A policy that breaks a rule costs the pod no more than its pin.
+    return decisions
+
+
+def _waiting_for(state: State, leavers: Sequence[str]) -> str:
+    return "".join(
+        f". {held.pod} (UID {uid}) is gone, but keeps {held.cpus} until its processes end"
+        for uid in leavers
+        if (held := state.allocations.get(uid)) and held.cpus
+    )

@@ -1,0 +1,86 @@
+"""What is known of one container's cgroup, and how a difference from the decisions is judged."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from ..store.cpuset import NO_CPUS, CpuSet
+from ..store.decisions import NEVER, Observe, PodCode
+from .pins import Container, Pin
+
+GRACE = timedelta(seconds=5)  # How long the runtime may take over an update.
+
+
+@dataclass
+class Track:
+    """`wanted` is what was decided, and `pin` as much of that as the kernel would accept."""
+
+    container: Container
+    good: datetime | None  # The last time that it was known to be right.
+    wanted: CpuSet = NO_CPUS
+    pin: Pin = field(default_factory=Pin)
+    found: Pin | None = None
+    cgroup: str | None = None
+    in_runtime: bool = False
+    settled: bool = False
+    lifted: bool = False  # Its quota has been, at some time.
+    sent: Pin | None = None
+    sent_at: datetime = NEVER
+    wrong_since: datetime | None = None
+    explained: set[CpuSet] = field(default_factory=set)  # Last right, or sent since.
+
+    @property
+    def is_due(self) -> bool:
+        """The kernel is the judge. Until a container has a cgroup, what was sent stands in."""
+        if self.found:
+            return not self.pin.holds_in(self.found)
+        return self.in_runtime and any(self.pin) and self.pin != self.sent
+
+    def is_awaited(self, now: datetime) -> bool:
+        return self.pin == self.sent and now - self.sent_at < GRACE
+
+    def send(self, now: datetime) -> Pin:
+        self.sent, self.sent_at = self.pin, now
+        self.explained.add(self.pin.cpus)
+        return self.pin
+
+    def see(self, found: Pin, now: datetime) -> None:
+        self.settled = found.cpus == self.wanted and self.pin.holds_in(found)
+        if self.settled:
+            self.good, self.explained = now, {found.cpus}
+            self.wrong_since, self.sent_at = None, NEVER
+        elif found != self.found or not self.wrong_since:
+            self.wrong_since = now
+        self.found = found
+
+    def judge(self, now: datetime, online: CpuSet, obstacle: str | None) -> Observe | None:
+        """What the last reading says, or None while a change is on its way.
+
+        `obstacle` is why no update can be sent: "" if one can, and None if the agent only records.
+        """
+        cpus = self.found.cpus if self.found else NO_CPUS
+        code: PodCode
+        if self.settled:
+            code, reason = "agreed", "it is on the CPUs decided"
+        elif obstacle is None:
+            code, reason = "drift", "its cgroup differs from what the kubelet decided"
+        elif not obstacle and now - (self.wrong_since or now) > GRACE:
+            code, reason = "failed", self._failure()
+        elif cpus == self.wanted or cpus in self.explained:
+            if not obstacle:
+                return None
+            code, reason = "pending", obstacle
+        elif cpus >= online and not self.explained:
+            code, reason = "unpinned", "it started without the agent"
+        else:
+            code, reason = "drift", "its cgroup has other CPUs than the agent gave it"
+        since = None if self.settled else self.good
+        return Observe(
+            self.container.pod.uid, cpus, code, self.container.name, since, reason=reason
+        )
+
+    def _failure(self) -> str:
+        if missing := self.wanted - self.pin.cpus:
+            return f"the cgroup that holds all pods does not allow CPUs {missing}"
+        settings = zip(Pin._fields, self.pin, self.found or Pin(), strict=True)
+        wrong = [f"{name} {sent}" for name, sent, found in settings if sent and sent != found]
+        return f"the runtime was sent {' and '.join(wrong)}, and the cgroup has not changed"
