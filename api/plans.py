@@ -43,6 +43,8 @@ class ManualMove(Schema):
     numa_node = _whole(0, 1023, strict=True)
     numa_nodes = fields.List(_whole(0, 1023, strict=True), validate=validate.Length(0, 1024))
     cores = fields.String(validate=validate.OneOf(CORES))
+    containers = fields.Dict(_text(), _cpus())
+    memory = fields.Dict(_whole(0, 1023), _whole(0, 2**60, strict=True))
     name, previous = _told(), _told()
 
     @post_load
@@ -109,8 +111,9 @@ def _refused_request(ledger: Ledger, name: str) -> Request:
 
 
 def _latest_rebalance(ledger: Ledger, state: State) -> int:
-    """The seq of the latest move, or change of the cordon."""
-    moved = next(ledger.events(kind="move", order="desc", limit=1), None)
+    """The seq of the latest move that somebody asked for, or change of the cordon."""
+    moves = ledger.events(kind="move", order="desc")
+    moved = next((move for move in moves if _was_asked_for(ledger, move)), None)
     later = state.config
     for event in ledger.events(kind="configure", order="desc", after=later.seq):
         if moved and moved.seq > later.seq:
@@ -119,9 +122,16 @@ def _latest_rebalance(ledger: Ledger, state: State) -> int:
             if event.cordoned != later.cordoned:
                 return later.seq
             later = event
-    if not isinstance(moved, Move):
+    if not moved:
         raise NotFound("there is no rebalance to undo", "unknown_moment")
     return moved.seq
+
+
+def _was_asked_for(ledger: Ledger, move: Event) -> bool:
+    """Not if it was found to have happened, or made way for an arrival."""
+    if isinstance(move, Move) and move.fact:
+        return False
+    return all(one.kind != "allocate" for one in ledger.events(after=move.seq, limit=move.more))
 
 
 def _commit_of(ledger: Ledger, seq: int) -> list[Event]:

@@ -1,16 +1,20 @@
-"""The built-in placement against the kubelet's rule: splits, refusals and the time to decide."""
+"""The built-in placement against the kubelet's rule: splits, refusals, plans and their times."""
 
 from argparse import ArgumentParser
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from random import Random
+from time import process_time
 
-from benchmarks import kubelet
-from numaledger import Allocate, CpuSet, LedgerError, Pod, Request, State, Topology
-from numaledger.policies import place
+from benchmarks import kubelet, plans
+from numaledger import Allocate, CpuSet, LedgerError, Pod, Refuse, Refused, Request, State, Topology
+from numaledger.policies import place, rebalance
+from numaledger.policies.plans import fit
 from numaledger.policies.simulation import simulate
 from numaledger.policies.traces import synthetic
 from numaledger.store.calls import Policy
+from numaledger.store.decisions import Event
 from numaledger.store.request import NumaMode
 from numaledger.store.shapes import SHAPES, grid
 from tests.machines import REAL_MACHINES, SHARED_DATA, real_machine
@@ -25,6 +29,7 @@ COLUMNS = {
     "core_splits": "Core splits",
 }
 LOAD, FEWEST_CPUS, PODS, TARGET_US = 0.8, 8, 200, 100
+PLAN_TARGET_MS = 50
 NODE_COUNTS = (2, 4, 8, 16, 32, 64)  # Of 32 CPUs each.
 
 Totals = dict[str, Counter[str]]  # By policy, then by count.
@@ -47,15 +52,21 @@ def has_several_l3_in_a_node(topology: Topology) -> bool:
     return any(sum(bool(l3 & node.cpus) for l3 in topology.l3) > 1 for node in topology.cpu_nodes)
 
 
-def churn(topology: Topology, numa: NumaMode, seeds: int, arrivals: int) -> Totals:
+def churn(
+    topology: Topology,
+    numa: NumaMode,
+    seeds: int,
+    arrivals: int,
+    policies: Mapping[str, Policy] = POLICIES,
+) -> Totals:
     """Each policy's counts, summed over the seeds."""
-    start, totals = empty(topology), {name: Counter[str]() for name in POLICIES}
+    start, totals = empty(topology), {name: Counter[str]() for name in policies}
     for seed in range(seeds):
         trace = synthetic(start, seed=seed, arrivals=arrivals, load=LOAD, numa=numa)
-        for name, score in simulate(start, trace, POLICIES).scores.items():
+        for name, score in simulate(start, trace, policies).scores.items():
             if score.first_fault:
                 raise SystemExit(f"{name} gave no sound answer: {score.first_fault}")
-            totals[name].update({column: getattr(score, column) for column in COLUMNS})
+            totals[name].update({column: getattr(score, column) for column in (*COLUMNS, "moves")})
     return totals
 
 
@@ -86,6 +97,32 @@ def quality(topologies: Mapping[str, Topology], seeds: int, arrivals: int) -> Ta
     }
     ours, theirs = against(overall, "avoidable")
     return targets | {f"fewer avoidable refusals in all: {ours} against {theirs}": ours < theirs}
+
+
+def place_or_fit(state: State, request: Request) -> list[Event]:
+    """`place`, after a plan of at most two moves if it takes that."""
+    decisions = place(state, request)
+    with suppress(Refused):
+        if isinstance(decisions[-1], Refuse):
+            moves = rebalance(state, fit(state, request, max_moves=2).moves, "to make room")
+            return [*moves, *place(state.after(*moves), request)]
+    return decisions
+
+
+def with_plans(topologies: Mapping[str, Topology], seeds: int, arrivals: int) -> Targets:
+    """Only `single` is run, as `prefer` is refused only when the machine is full."""
+    policies = {"kubelet": kubelet.place, "numaledger": place_or_fit}
+    header("Machine, with `fit` plans", *COLUMNS.values(), "Moves")
+    overall = {name: Counter[str]() for name in policies}
+    for machine, topology in topologies.items():
+        totals = churn(topology, "single", seeds, arrivals, policies)
+        row(machine, *cells(totals), totals["numaledger"]["moves"])
+        for name in policies:
+            overall[name].update(totals[name])
+    row("All", *cells(overall), overall["numaledger"]["moves"])
+    ours, theirs = against(overall, "avoidable")
+    target = "with `fit`, at most a fifth of the kubelet's avoidable refusals"
+    return {f"{target}: {ours} against {theirs}": 5 * ours <= theirs}
 
 
 def against(totals: Totals, column: str) -> tuple[int, int]:
@@ -138,6 +175,31 @@ def growth(arrivals: int) -> Targets:
     return {f"cost grows no faster than the machine: {figures}": linear}
 
 
+def plan_times() -> Targets:
+    header(
+        "Goal, on 256 CPUs with 200 pods", "Cases", "No plan", "Cut short", "Median ms", "Worst ms"
+    )
+    runs: dict[str, list[tuple[float, bool, bool]]] = {}
+    for state in plans.nodes().values():
+        for name, goal in plans.goals(state):
+            runs.setdefault(name, []).append(timed(goal))
+    for name, cases in runs.items():
+        times, failed, cut_short = zip(*sorted(cases), strict=True)
+        row(name, len(cases), sum(failed), sum(cut_short), times[len(times) // 2], times[-1])
+    worst = max(max(cases)[0] for cases in runs.values())
+    return {f"every plan in under {PLAN_TARGET_MS} ms: {worst} at worst": worst < PLAN_TARGET_MS}
+
+
+def timed(goal: plans.Goal) -> tuple[float, bool, bool]:
+    """The CPU time in milliseconds, whether there was no plan, and whether it was cut short."""
+    started = process_time()
+    try:
+        failed, exhaustive = False, goal().exhaustive
+    except Refused as error:
+        failed, exhaustive = True, error.numbers["exhaustive"]
+    return round(1000 * (process_time() - started), 1), failed, not exhaustive
+
+
 def header(*titles: str) -> None:
     print()
     row(*titles)
@@ -170,6 +232,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print(f"Left out {name}: {why}.")
         del topologies[name]
     targets = quality(topologies, options.seeds, options.arrivals)
+    targets |= with_plans(topologies, options.seeds, options.arrivals) | plan_times()
     # The largest machine takes several hundred arrivals to fill.
     targets |= speed(2 * options.arrivals) | growth(2 * options.arrivals)
     print()

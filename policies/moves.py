@@ -1,6 +1,6 @@
 """Moving pods all at once, by hand or by a plan."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -27,7 +27,8 @@ class Relocation(Record, frozen=True):
     """Send a pod, named by UID or as `namespace/name`, to these CPUs or to the best on a node.
 
     A pod on a pool may instead be bound to several `numa_nodes`, or to none. With `cores`, the
-    pod's request has that from now on.
+    pod's request has that from now on. `containers` and `memory` go with `cpus` or `numa_nodes`,
+    and are worked out unless given.
     """
 
     pod: str
@@ -35,6 +36,8 @@ class Relocation(Record, frozen=True):
     numa_node: NodeId | None = None
     numa_nodes: tuple[NodeId, ...] | None = None
     cores: CoreMode | None = None
+    containers: Mapping[str, CpuSet] = EMPTY
+    memory: Mapping[int, int] = EMPTY
 
     @property
     def nodes(self) -> tuple[int, ...] | None:
@@ -57,10 +60,10 @@ def rebalance(
     moving = [uid for uid, move in wanted.items() if _changes_something(state, uid, move)]
     final = state.cordoned if cordoned is None else cordoned
 
-    def freedom(uid: str) -> tuple[bool, int, bool, int]:
+    def freedom(uid: str) -> tuple[int, ...]:
         move, cpus = wanted[uid], state.allocations[uid].cpus
         nodes = state.topology.nodes_of(move.cpus) if move.cpus else move.nodes or ()
-        return bool(cpus) and move.cpus is None, len(nodes), bool(cpus), -len(cpus)
+        return bool(cpus) and move.cpus is None, not move.memory, len(nodes), bool(cpus), -len(cpus)
 
     def cordon(old: CpuSet, new: CpuSet) -> list[Configure]:
         return [replace(state.config, cordoned=new, reason=reason)] if new != old else []
@@ -73,7 +76,7 @@ def rebalance(
         except Refused as error:
             raise Refused(without_remedy(str(error)), error.code, error.numbers) from None
         board = board.after(replace(landing, fact=True))
-    made = [_move(board, state.allocations[uid], reason) for uid in moving]
+    made = [_move(board, state.allocations[uid], wanted[uid], reason) for uid in moving]
     # A cordon is lifted ahead of moves onto its CPUs, and otherwise changes after the moves.
     lifted = any(move.cpus & state.cordoned for move in made)
     meanwhile = state.cordoned & final if lifted else state.cordoned
@@ -113,6 +116,8 @@ def _changes_something(state: State, uid: str, move: Relocation) -> bool:
         raise Invalid(f"{held.pod} is {held.qos} and owns no CPUs; move it to a numa_node instead")
     if move.numa_nodes is not None and held.qos == "dedicated":
         raise Invalid(f"{held.pod} is dedicated: give it cpus or a numa_node, not numa_nodes")
+    if move.numa_node is not None and (move.containers or move.memory):
+        raise Invalid(f"a move of {held.pod} to a numa_node works out its containers and memory")
     there = move.cpus == held.cpus or move.nodes == held.numa_nodes
     return not there or move.cores not in (None, held.request.cores) or uid in state.degraded
 
@@ -122,14 +127,14 @@ def _landing(board: State, held: Allocation, move: Relocation) -> Allocate:
     if move.numa_nodes is not None:
         if move.numa_nodes and len(set(move.numa_nodes)) > most_nodes(board, request):
             raise Refused(f"{held.pod} requires fewer NUMA nodes than that", "shape")
-        return Allocate(request, numa_nodes=move.numa_nodes)
+        return Allocate(request, numa_nodes=move.numa_nodes, memory=move.memory)
     if move.cpus is not None:
         if move.cpus != held.cpus and (shape := _broken_shape(board, request, move.cpus)):
             message = f"{held.pod} cannot have {cpu_list(move.cpus)}: it requires {shape}"
             raise Refused(message, "shape")
         stays = board.topology.nodes_of(move.cpus) == held.numa_nodes
         kept = stays and all(memory_room(board, [n]) >= size for n, size in held.memory.items())
-        return Allocate(request, move.cpus, memory=held.memory if kept else EMPTY)
+        return Allocate(request, move.cpus, memory=move.memory or (held.memory if kept else EMPTY))
     node = board.topology.node(move.numa_node or 0)
     if not node.cpus:
         raise Refused(f"node {node.id} has no CPUs for {held.pod}", "unknown_node")
@@ -164,7 +169,7 @@ def _broken_shape(board: State, request: Request, cpus: CpuSet) -> str:
     return ""
 
 
-def _move(board: State, held: Allocation, reason: str) -> Move:
+def _move(board: State, held: Allocation, move: Relocation, reason: str) -> Move:
     landed = board.allocations[held.pod.uid]
     request, cpus, nodes, memory = landed.request, landed.cpus, landed.numa_nodes, landed.memory
     wishes = board.wishes(request)
@@ -174,5 +179,12 @@ def _move(board: State, held: Allocation, reason: str) -> Move:
         unmet = (*explain.disappointed(wishes, nodes),)
     cores = request.cores if request.cores != held.request.cores else None
     return Move(
-        held.pod.uid, cpus, cores, numa_nodes=nodes, memory=memory, unmet=unmet, reason=reason
+        held.pod.uid,
+        cpus,
+        cores,
+        numa_nodes=nodes,
+        containers=move.containers,
+        memory=memory,
+        unmet=unmet,
+        reason=reason,
     )

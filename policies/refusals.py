@@ -11,6 +11,7 @@ from ..store.request import Request
 from ..store.state import State
 from ..store.words import count, cpu_list, in_bytes, listed, node_list
 from .explain import by_node, free_by_node, objections
+from .remedy import one_move
 from .search import Found, find, most_nodes
 from .supply import available, memory_room, survey, usable
 
@@ -104,11 +105,13 @@ def _too_few(state: State, request: Request) -> Refused:
 
 
 def _fragmented(state: State, request: Request) -> Refused:
-    advice = "Move or release a pod"
-    if isinstance(request.numa, str):
-        advice += ", or let it span more nodes with numa: prefer"
+    advice = "Plan moves that make room"
+    if request.numa in ("single", "restricted"):
+        advice = "Let it span more nodes with numa: prefer, or plan moves that make room"
+    if move := one_move(state, request):
+        advice = f"Moving {move.pod} to {node_list(move.numa_nodes)} would make room"
     message = f"{_needs(state, request)}, but {_has_free(state, request)}. {advice}"
-    return _refused(state, request, "fragmented", message)
+    return _refused(state, request, "fragmented", f"{message}: {FIT} {request.pod}")
 
 
 def without_remedy(message: str) -> str:

@@ -11,12 +11,17 @@ from .scene import Board, Scene, Spent
 STEPS_TO_HOPE = 40
 
 
+def _matters(piece: Piece) -> bool:
+    """A floating pod is in another's way only through a term."""
+    return bool(piece.held.numa_nodes or piece.count or piece.foes or piece.bonds)
+
+
 class Bounds:
     """What holds of a scene whichever pods are lifted. `movable` has the smallest pods first."""
 
     def __init__(self, scene: Scene) -> None:
         self.scene, topology = scene, scene.topology
-        movable = (piece for piece in scene.pieces.values() if piece.movable)
+        movable = (one for one in scene.pieces.values() if one.movable and _matters(one))
         self.movable = sorted(movable, key=lambda one: (one.weight, one.held.request.memory or 0))
         self.even = len(topology.online) == len(topology.cores) * topology.threads_per_core
         self.hopes: dict[Piece, bool] = {}
@@ -40,7 +45,8 @@ class Bounds:
             return piece.role == "patient"
         if piece not in self.hopes:
             scene, steps = self.scene, self.scene.steps
-            board = self._cleared if piece.movable else scene.lift(self._cleared, [piece])
+            board = self._cleared
+            board = board if piece.uid in board.spots else scene.lift(board, [piece])
             scene.steps = STEPS_TO_HOPE
             try:
                 self.hopes[piece] = any(landings(scene, board, piece))

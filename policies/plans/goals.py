@@ -157,26 +157,35 @@ def evacuate(state: State, cpus: CpuSet | None = None, numa_node: int | None = N
 
 
 def _repair(state: State) -> Plan:
-    if not state.degraded:
-        return previewed(state).plan("evacuate", "No pod is degraded.")
+    if not (degraded := _repairable(state)):
+        return previewed(state).plan("evacuate", "No pod is degraded in a way that a move cures.")
     scene, wanted = Scene(state), []
     for piece in scene.pieces.values():
-        if piece.uid in state.degraded:
+        if piece.uid in degraded:
             lost = piece.held.cpus.mask & ~piece.allowed or piece.mask & state.reserved.mask
             piece.movable |= bool(lost)  # It has lost the CPUs that it asked to stay on.
             curable = not lost and scene.ails(scene.start, piece)
             wanted.append(replace(piece, role="patient") if curable else piece)
     search = Search(scene)
     outcome = search.as_many(wanted)
-    still = outcome.after.degraded
-    causes = [f"{state.allocations[uid].pod} stays degraded: {still[uid][0]}" for uid in still]
+    still = _repairable(outcome.after)
+    causes = [f"{state.allocations[uid].pod} stays degraded: {still[uid]}" for uid in still]
     left = [scene.pieces[uid] for uid in still if uid in scene.pieces]
     causes = [*causes[:PODS_EXPLAINED], *_why_left(scene, left)]
-    if not outcome.moves:
+    if len(still) >= len(degraded):
         raise no_plan("no plan repairs a degraded pod", causes, search.exhaustive)
-    summary = f"{outcome.moving} repairs {count(len(state.degraded) - len(still), 'degraded pod')}"
+    summary = f"{outcome.moving} repairs {count(len(degraded) - len(still), 'degraded pod')}"
     summary += f", and leaves {len(still)}." if still else "."
     return outcome.plan("evacuate", summary, search.exhaustive, blockers=causes)
+
+
+def _repairable(state: State) -> dict[str, str]:
+    """By UID, the first rule broken. What the agent found is for the agent to clear."""
+    return {
+        uid: causes[0]
+        for uid, causes in state.degraded.items()
+        if len(causes) > sum(one.code == "degraded" for one in state.observed.get(uid, {}).values())
+    }
 
 
 def _left(outcome: Outcome, wanted: Sequence[Piece]) -> list[Piece]:

@@ -5,7 +5,7 @@ from heapq import nlargest
 from typing import NamedTuple
 
 from ...store.cpuset import CpuSet
-from ...store.packing import size, with_siblings
+from ...store.packing import size, whole_cores, with_siblings
 from ...store.words import count, cpu_list, in_bytes, listed
 from .landings import capacity, counts_of, supply
 from .pieces import Piece, Zone
@@ -61,11 +61,11 @@ def _lacks(
 ) -> Iterator[Lack]:
     room = zone.mask & piece.allowed
     if (short := needed - capacity(scene, piece, supply(scene, board, piece) & room)) > 0:
-        gains = {one: one.mask & room for one in others if one.mask & room}
+        gains = {one: size(one.mask & room) for one in others if one.mask & room}
         if piece.withholds or piece.cores == "whole":
             scene.steps -= len(gains) // 8
-            gains = {one: with_siblings(scene.topology, mask) for one, mask in gains.items()}
-        yield Lack("cpus", short, {one: size(mask) for one, mask in gains.items()})
+            gains = {one: _whole_gain(scene, room & ~board.owned, one.mask & room) for one in gains}
+        yield Lack("cpus", short, gains)
     if zone.node < 0:
         return
     if (short := scene.memory_lack(board, piece, (zone.node,))) > 0:
@@ -74,6 +74,13 @@ def _lacks(
         yield Lack("memory", short, gains)
     if (objectors := scene.objectors(board, piece, (zone.node,))) is not None:
         yield Lack("terms", 1, {one: 1 for one in others if one.uid in objectors})
+
+
+def _whole_gain(scene: Scene, free: int, mask: int) -> int:
+    """The cores that freeing `mask` completes, and at most its share of those that others hold."""
+    topology = scene.topology
+    completed = whole_cores(topology, free | mask) & with_siblings(topology, mask)
+    return size(completed) + size(mask & ~completed) * -(-topology.threads_per_core // 2)
 
 
 def immovable(piece: Piece) -> str:

@@ -1,11 +1,12 @@
 """Pods as the search sees them: what each holds, and where else it could be."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Literal, NamedTuple
 
+from ...store.affinity import KEPT_OFF_EXCLUSIVE_NODES, floats
 from ...store.allocation import Allocation
+from ...store.cpuset import CpuSet
 from ...store.packing import once_per_machine
 from ...store.selectors import Term
 from ...store.state import State
@@ -38,11 +39,13 @@ class Piece:
 
     A `mover` goes elsewhere, a `newcomer` only needs room, an `anchor` takes its siblings where it
     is, and a `patient` is degraded in a way that moving another pod could also cure.
-    `foes` are the pods that it must be apart from, by UID, with the zone of that term.
+    `nodes` are all that it may run on now. `foes` are the pods that it must be apart from, by UID,
+    with the zone of that term.
     """
 
     held: Allocation
     uid: str
+    nodes: Nodes
     count: int
     mask: int
     allowed: int
@@ -94,61 +97,64 @@ def pieces_of(state: State, pods: Sequence[Allocation], closing: int) -> Iterato
     reserved = (state.reserved & topology.online).mask
     for held in pods:
         request, mask = held.request, held.cpus.mask | held.withheld.mask
+        system = request.qos == "system" and reserved
         if request.qos == "dedicated":
             count, allowed = int(request.cpus), kinds[request.isolated] & ~closing
         else:
-            count, allowed = 0, reserved if request.qos == "system" and reserved else pool
+            count, allowed = 0, reserved if system else pool
         cores = request.cores if request.cores_required and request.cores != "isolate" else "pack"
         if request.numa == "exclusive":
             cores, mask = "pack", mask | topology.cpus_on(held.numa_nodes).mask & grantable
-        if not count and held.numa_nodes:
+        if not count and request.pod.uid in state.allocations:
             most = 1
         else:
             most = len(named_nodes(request)) or most_nodes(state, request)
         uid, withholds, movable = request.pod.uid, request.withholds, request.movable
-        yield Piece(held, uid, count, mask, allowed, cores, withholds, zones, most, movable)
+        nodes = held.numa_nodes or topology.nodes_of(CpuSet.from_mask(reserved if system else -1))
+        yield Piece(held, uid, nodes, count, mask, allowed, cores, withholds, zones, most, movable)
 
 
-def tie(topology: Topology, pieces: Mapping[str, Piece]) -> None:
+def tie(topology: Topology, pieces: Collection[Piece]) -> None:
     """Note the required terms on the pieces. The store has the last word on each plan."""
     selected: dict[tuple[Term, str], list[Piece]] = {}
 
-    @cache
-    def without_ordinary_cpus() -> list[Piece]:
-        return [one for one in pieces.values() if not one.count or one.held.request.isolated]
-
-    def others(term: Term, owner: Piece) -> list[Piece]:
+    def matches(term: Term, owner: Piece) -> list[Piece]:
         pod = owner.held.pod
         if (key := (term, pod.namespace)) not in selected:
-            selected[key] = [one for one in pieces.values() if term.selects(one.held.pod, pod)]
+            selected[key] = [one for one in pieces if term.selects(one.held.request.pod, pod)]
         return [one for one in selected[key] if one is not owner]
 
-    for piece in pieces.values():
-        request = piece.held.request
-        if not request.is_choosy:
-            continue
-        apart = [
-            (term.zone, others(term, piece)) for term in request.anti_affinity if term.required
-        ]
-        if piece.exclusive:  # Its mask keeps all other pods away.
-            apart.append(("numa", [one for one in without_ordinary_cpus() if one is not piece]))
+    for piece in [one for one in pieces if one.held.request.is_choosy]:
+        request, pod = piece.held.request, piece.held.pod
+        near = [term for term in request.affinity if term.required]
+        apart = [(t.zone, matches(t, piece)) for t in request.anti_affinity if t.required]
+        if piece.exclusive:
+            apart.append(("numa", [one for one in pieces if one is not piece and _intrudes(one)]))
         for zone, foes in apart:
             for foe in foes:
-                piece.foes.append((foe.uid, zone))
-                foe.foes.append((piece.uid, zone))
-        for term in request.affinity:
-            if term.required:
-                _bind(topology, piece, term, others(term, piece))
+                # Placing a new pod binds the floating ones that it must be apart from.
+                if piece.role != "newcomer" or not floats(foe.held):
+                    piece.foes.append((foe.uid, zone))
+                    foe.foes.append((piece.uid, zone))
+        for term in near:
+            partners = [one for one in matches(term, piece) if one.role != "newcomer"]
+            if partners or not all(term.selects(pod, pod) for term in near):
+                _bind(topology, piece, partners, term.zone)
 
 
-def _bind(topology: Topology, owner: Piece, term: Term, matches: list[Piece]) -> None:
-    partners = [one for one in matches if one.role != "newcomer"]
-    if partners or not term.selects(owner.held.pod, owner.held.pod):
-        near = reach(topology, [n for one in partners for n in one.held.numa_nodes], term.zone)
-        excused = frozenset(owner.held.numa_nodes).difference(near)
-        bond = Bond(owner.uid, tuple([one.uid for one in partners]), term.zone, excused)
-        for piece in (owner, *partners):
-            piece.bonds.append(bond)
+def _intrudes(piece: Piece) -> bool:
+    """Whether an exclusive pod's mask fails to keep this one off its nodes, though it must."""
+    held, placed = piece.held, piece.role == "newcomer" or bool(piece.held.numa_nodes)
+    elsewhere = not piece.count or held.request.isolated
+    return placed and elsewhere and held.qos in KEPT_OFF_EXCLUSIVE_NODES
+
+
+def _bind(topology: Topology, owner: Piece, partners: list[Piece], zone: str) -> None:
+    near = reach(topology, [node for one in partners for node in one.nodes], zone)
+    excused = frozenset(() if owner.role == "newcomer" else owner.nodes).difference(near)
+    bond = Bond(owner.uid, tuple([one.uid for one in partners]), zone, excused)
+    for piece in (owner, *partners):
+        piece.bonds.append(bond)
 
 
 def reach(topology: Topology, nodes: Sequence[int], zone: str) -> Sequence[int]:

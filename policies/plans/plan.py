@@ -57,11 +57,13 @@ class Outcome(NamedTuple):
     @property
     def moving(self) -> str:
         """`Moving 2 pods (6 CPUs)`, or for one pod its name and where it goes."""
-        moved = [one for one in self.events if one.cpus != one.previous or not one.cpus]
+        moved = [one for one in self.events if one.cpus != one.previous or not one.cores]
         if len(moved) != 1:
             cpus = count(sum(len(one.cpus) for one in moved), "CPU")
             return f"Moving {count(len(moved), 'pod')} ({cpus})"
         (move,) = moved
+        if move.cpus and move.cpus == move.previous:
+            return f"Binding the memory of {move.pod} anew"
         if len(move.numa_nodes) == 1 and move.numa_nodes != move.previous_nodes:
             return f"Moving {move.pod} to node {move.numa_nodes[0]}"
         return f"Moving {move.pod} to {cpu_list(self.after.cpus_of(move.uid))}"

@@ -50,15 +50,17 @@ class Scene:
         self.steps, self.isolating = 0, ""
         self.packed: dict[tuple[int, int, bool], int] = {}
         self.dislikes: dict[str, dict[int, int]] = {}
-        pods = [held for held in state.allocations.values() if held.numa_nodes or held.cpus]
+        pods = [*state.allocations.values()]
         pods += [Allocation(newcomer, state.time)] if newcomer else []
+        terms = [t for held in pods for t in held.request.affinity + held.request.anti_affinity]
+        self.has_preferences = any(not term.required for term in terms)
+        if not terms:  # A floating pod is then in nobody's way.
+            pods = [one for one in pods if one.numa_nodes or one.cpus or one.request is newcomer]
         self.pieces = {piece.uid: piece for piece in pieces_of(state, pods, closing.mask)}
         if newcomer:
             piece = self.pieces[newcomer.pod.uid]
             piece.role, piece.movable = "newcomer", False
-        tie(self.topology, self.pieces)
-        terms = (t for held in pods for t in held.request.affinity + held.request.anti_affinity)
-        self.has_preferences = any(not term.required for term in terms)
+        tie(self.topology, self.pieces.values())
         owned = contested = 0
         asked: dict[int, int] = {}
         for piece in self.pieces.values():
@@ -133,7 +135,7 @@ class Scene:
                 return nodes
             if uid in board.spots:
                 return spot.nodes if (spot := board.spots[uid]) else None
-            return self.pieces[uid].held.numa_nodes
+            return self.pieces[uid].nodes
 
         self.steps -= len(piece.foes) // 32 + len(piece.bonds) // 2
         here = set(nodes)
@@ -153,7 +155,7 @@ class Scene:
         if piece.uid in board.spots:
             return False
         staying = (one for one in self.overlapping if one.uid not in board.spots)
-        objectors = piece.foes and self.objectors(board, piece, piece.held.numa_nodes)
+        objectors = piece.foes and self.objectors(board, piece, piece.nodes)
         return (
             any(one.mask & piece.mask and one.uid != piece.uid for one in staying)
             or any(board.memory.get(node, 0) < 0 for node in piece.held.memory)

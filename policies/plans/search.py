@@ -5,7 +5,6 @@ so on, until all can be put down again. Swaps and chains need no case of their o
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
@@ -20,7 +19,7 @@ from .pieces import Piece
 from .plan import Outcome, outcome_of
 from .scene import Board, Scene, Spent
 
-STEPS = 1800  # On 256 CPUs or more. They are counted, not timed, so that a state has one answer.
+STEPS = 2400  # On 256 CPUs or more. They are counted, not timed, so that a state has one answer.
 MOST_STEPS = 16 * STEPS
 Wanted = Sequence[Piece]
 
@@ -48,12 +47,16 @@ class Search:
     def as_many(self, wanted: Wanted) -> Outcome:
         """The best way to satisfy all of these pods or, failing that, as many as can be."""
         scene, patients = self.scene, sum(piece.role == "patient" for piece in wanted)
-        wanted = sorted(filter(self.bounds.has_hope, wanted), key=lambda piece: piece.weight)
+        wanted = sorted(filter(self.bounds.has_hope, wanted), key=_ease)
         scene.steps = self.allowance * 2 // 3
         for number in range(min(len(wanted), MAX_MOVES), 0, -1):
             if patients or self.bounds.has_room(scene.start, wanted[:number]):
-                moves = range(max(0, number - patients), MAX_MOVES + 1)
-                self._deepen(scene.start, partial(combinations, wanted, number), moves)
+                if not patients:  # Nothing beats moving just the smallest.
+                    moves = range(number, number + 1)
+                    self._deepen(scene.start, partial(combinations, wanted[:number], number), moves)
+                if not self.outcome:
+                    moves = range(max(0, number - patients), MAX_MOVES + 1)
+                    self._deepen(scene.start, partial(combinations, wanted, number), moves)
                 if self.outcome or not self.exhaustive:
                     return self.outcome or self._one_by_one(wanted)
         return outcome_of(scene, scene.start)
@@ -62,14 +65,15 @@ class Search:
         """With no steps left to weigh them together, each pod in turn gets a few of its own."""
         boards, self.judging = [self.scene.start], False
         for piece in wanted:
-            if piece.uid not in boards[-1].spots:
+            cured = piece.role == "patient" and not self.scene.ails(boards[-1], piece)
+            if piece.movable and not cured and piece.uid not in boards[-1].spots:
                 self.scene.steps = max(12, self.allowance // 3 // len(wanted))
                 moves = range(min(3, MAX_MOVES - len(boards[-1].spots)) + 1)
-                self._deepen(boards[-1], partial(list, [[piece]]), moves)
+                self._deepen(boards[-1], partial(list, [[replace(piece, role="mover")]]), moves)
                 boards += [self.best] if self.best else []
         while boards[1:]:
-            with suppress(Refused, Unsafe):
-                return outcome_of(self.scene, boards[-1])
+            if outcome := _accepted(self.scene, boards[-1]):
+                return outcome
             del boards[len(boards) * 3 // 4 :]
         return outcome_of(self.scene, boards[0])
 
@@ -116,8 +120,11 @@ class Search:
         if ailing:  # What ails one pod ails those that cause it.
             scene.spend(len(others) // 8)
             useful = [one for one in others if scene.ails(board, one)]
-        elif stuck := next((one for one in air[-3:] if not any(landings(scene, board, one))), None):
-            useful = helpers(scene, board, stuck, others, slots)
+        else:
+            for piece in dict.fromkeys([*air[:1], *air[-2:]]):
+                if not any(landings(scene, board, piece)):
+                    useful = helpers(scene, board, piece, others, slots)
+                    break
         kinds, tried = self.bounds.kinds, set[int]()
         for piece in useful:
             if kinds[piece] not in tried:
@@ -147,11 +154,24 @@ class Search:
 
     def _judge(self, board: Board) -> bool:
         self.scene.steps -= 20 + 12 * len(board.spots)
-        with suppress(Refused, Unsafe):
-            if self.meets((outcome := outcome_of(self.scene, board)).after):
-                self.outcome = outcome
-                return True
+        if (outcome := _accepted(self.scene, board)) and self.meets(outcome.after):
+            self.outcome = outcome
+            return True
         return False
+
+
+def _accepted(scene: Scene, board: Board) -> Outcome | None:
+    try:
+        return outcome_of(scene, board)
+    except (Refused, Unsafe) as error:
+        if error.code == "recording":  # No other moves would fare better.
+            raise
+        return None
+
+
+def _ease(piece: Piece) -> tuple[int, int]:
+    """The fewest CPUs first, and of those the pod that gives most memory back."""
+    return piece.weight, -(piece.held.request.memory or 0)
 
 
 def _further_split(board: Board, piece: Piece) -> int:

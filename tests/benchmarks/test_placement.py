@@ -59,4 +59,4 @@ def test_it_prints_counts_and_targets_and_names_the_machines_left_out(tmp_path, 
     cells = placement.cells(placement.churn(machine, "single", 1, 40))
     assert f"| {even} * | 32 | single | {' | '.join(cells)} |" in lines
     assert sum(line.startswith("| 2048 | 64 |") for line in lines) == 1
-    assert sum(line.startswith(("- Met: ", "- MISSED: ")) for line in lines) == 6
+    assert sum(line.startswith(("- Met: ", "- MISSED: ")) for line in lines) == 8

@@ -1,0 +1,87 @@
+"""Crowded nodes of 256 CPUs and 200 pods, and the goals to time on each."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from random import Random
+from typing import Any
+
+from msgspec.structs import replace
+
+from numaledger import Allocate, CpuSet, Pod, Refused, Request, State, Term
+from numaledger.policies import place, rebalance
+from numaledger.policies.plans import Plan, consolidate, evacuate, fit, isolate, undo
+from numaledger.store.shapes import GIB, SHAPES
+
+PODS = 200
+Goal = Callable[[], Plan]
+
+
+def nodes() -> dict[str, State]:
+    return {
+        "one CPU each": scattered([1] * PODS),
+        "1 to 4 CPUs, split": scattered([4] * 6 + [2] * 24 + [1] * 170),
+        "with memory, terms, some immovable": scattered([2] * 30 + [1] * 170, particular=True),
+        "4 CPUs free": scattered([2] * 50 + [1] * 150, particular=True),
+        "160 shared, 40 placed": churned(),
+    }
+
+
+def scattered(sizes: list[int], particular: bool = False) -> State:
+    """Pods on CPUs drawn at random, which is as hard as a node gets."""
+    random, state = Random(0), _empty()
+    cpus = random.sample([*state.free], sum(sizes))
+    for number, size in enumerate(sizes):
+        request = _request(f"pod-{number}", size)
+        if particular:
+            terms = (Term({"app": f"app-{number % 20}"}, required=False),) * (number % 10 == 0)
+            memory, movable = random.randint(64, 1024) * 2**20, random.random() < 0.8
+            request = replace(request, memory=memory, anti_affinity=terms, movable=movable)
+        request = replace(request, pod=replace(request.pod, labels={"app": f"app-{number % 20}"}))
+        state = state.after(Allocate(request, CpuSet(cpus.pop() for _ in range(size))))
+    return state
+
+
+def churned() -> State:
+    random, state = Random(0), _empty()
+    for number in range(PODS):
+        request = _request(f"pod-{number}", random.choice([2, 3, 4, 6, 8, 12]), numa="single")
+        pooled = _request(f"pod-{number}", 0.05, qos="shared")
+        state = state.after(*place(state, request if number < 40 else pooled))
+    return state
+
+
+def goals(state: State) -> Iterator[tuple[str, Goal]]:
+    """Each goal in easy and hard forms, with some that no plan reaches."""
+    topology, free = state.topology, state.free
+    roomiest = max(len(free & node.cpus) for node in topology.cpu_nodes)
+    for more in (1, 2, 4, 8):
+        for cores in ("pack", "whole"):
+            cpus = roomiest + more + (roomiest + more) % 2 * (cores == "whole")
+            request = _request("new", cpus, numa="single", cores=cores)
+            yield from (("fit", partial(fit, state, request, most)) for most in (2, 8))
+    yield "fit", partial(fit, state, _request("new", 1, numa="single", memory=56 * GIB), 8)
+    yield "fit", partial(fit, state, _request("new", 4, numa="exclusive"), 32)
+    yield "consolidate", partial(consolidate, state)
+    for uid in ("pod-0", "pod-1", "pod-7", "pod-39"):
+        yield "consolidate", partial(consolidate, state, uid)
+        yield "isolate", partial(isolate, state, uid)
+    for closing in (topology.cores[5], topology.l3[3], topology.node(1).cpus, topology.sockets[1]):
+        yield "evacuate", partial(evacuate, state, closing)
+    first, *others = topology.numa_nodes
+    shrunk = replace(topology, numa_nodes=(replace(first, memory=8 * GIB), *others))
+    yield "evacuate", partial(evacuate, state.after(replace(state.config, topology=shrunk)))
+    try:
+        plan = evacuate(state, numa_node=1)
+    except Refused:
+        return
+    events, after = state.preview(rebalance(state, plan.moves, "to be undone", plan.cordoned))
+    yield "undo", partial(undo, after, events, state)
+
+
+def _empty() -> State:
+    topology = SHAPES["2s-256"]()
+    return State.empty(topology, reserved=topology.cores[0])
+
+
+def _request(name: str, cpus: float, **fields: Any) -> Request:
+    return Request(Pod(name, "bench", name), cpus, **fields)
