@@ -1,7 +1,6 @@
 """The lines of an export that are not events."""
 
 from collections.abc import Mapping
-from datetime import datetime
 from typing import Any, Literal
 
 import msgspec
@@ -9,7 +8,7 @@ import msgspec
 from ..store.accounts import Snapshot
 from ..store.errors import Damaged, NewerVersion
 from ..store.records import Record, T, decoder
-from .heads import Head
+from .heads import Head, Time
 
 FORMAT = 1
 PREFIX = b'{"export":'
@@ -29,8 +28,8 @@ class Frame(Record, frozen=True):
     last: int
     previous: str
     head: str
-    time: datetime
-    heard: datetime | None = None
+    time: Time
+    heard: Time | None = None
     start: Head | None = None
     partial: Mapping[str, Any] | None = None
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 from msgspec.structs import replace
@@ -15,11 +15,14 @@ from ..store.errors import Invalid, StorageFailed
 from ..store.files import write_private
 from ..store.records import Record, to_json
 from ..store.state import State
+from ..store.times import aware
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
     from ..store.ledger import Ledger
+
+Time = Annotated[datetime, msgspec.Meta(tz=True)]
 
 
 class Head(Record, frozen=True, omit_defaults=False):
@@ -33,8 +36,8 @@ class Head(Record, frozen=True, omit_defaults=False):
     log_id: str
     seq: int
     hash: str
-    time: datetime
-    heard: datetime | None = None
+    time: Time
+    heard: Time | None = None
     state: str = ""
     other_keys: tuple[str, ...] = ()
     key: str = ""
@@ -45,7 +48,7 @@ class Head(Record, frozen=True, omit_defaults=False):
         return fingerprint(bytes.fromhex(self.key))
 
     def statement(self) -> bytes:
-        times = [to_json(time).decode()[1:-1] if time else "" for time in (self.time, self.heard)]
+        times = [to_json(aware(t)).decode()[1:-1] if t else "" for t in (self.time, self.heard)]
         fields = (self.log_id, str(self.seq), self.hash, *times, self.state, *self.other_keys)
         return "\n".join(("numaledger head", *fields)).encode()
 

@@ -84,7 +84,7 @@ class Reader:
         snapshot = parse(line, Opening).state
         signed = (start.state, start.seq, start.hash)
         if (sha256(line).hexdigest(), snapshot.seq, snapshot.head) != signed:
-            raise Damaged("the opening state is not the one that was signed")
+            raise Damaged("the opening state was changed or reformatted after it was signed")
         self.opening, self.accounts = State(Accounts(snapshot)), Accounts(snapshot)
 
     def _events(self) -> Iterator[tuple[Event, bytes]]:
@@ -97,7 +97,7 @@ class Reader:
                 self.closing = signed
                 return
             if not chain.follows(line, previous):
-                changed = "it was changed, or an event before it was removed, repeated or moved"
+                changed = "it was changed or reformatted, or one before it is missing or misplaced"
                 raise _bad(seq, f"does not match its hash: {changed}")
             event = chain.decode(line)
             if event.seq != seq or event.time.tzinfo is None or (time and event.time < time):

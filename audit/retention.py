@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..store import pruning, recovery
 from ..store.errors import Damaged, Invalid, NotFound
-from ..store.files import check_apart, whole_file
+from ..store.files import check_apart, flush, whole_file
 from ..store.ledger import Ledger
 from ..store.state import State
 from .exporting import export, signed_head
@@ -32,6 +32,7 @@ def prune(ledger: Ledger, until: int | datetime, archive: str | PathLike[str]) -
             verified, state = _checked(ledger, partial)
     else:
         verified, state = _resumed(ledger, archive, last)
+        flush(archive.parent)
     if verified.last >= first:
         pruning.cut(ledger, verified.first, state)
         pruning.sweep(ledger)

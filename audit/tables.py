@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
@@ -28,7 +29,7 @@ COLUMNS: dict[str, type] = {
     "cpus": CpuSet, "cpu_count": int, "previous": CpuSet, "withheld": CpuSet, "numa_nodes": CpuSet,
     "memory": int, "code": str, "fact": bool, "partial": bool, "log_id": str, "hash": str,
 }  # fmt: skip
-ROWS_PER_CHUNK = 8192
+ROWS_PER_CHUNK = 4096
 # What a spreadsheet would take for a formula, a truth value, a number, a date or a time.
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*+"
 _MISREAD = re.compile(
@@ -101,7 +102,7 @@ def _csv(rows: Iterator[Row]) -> Iterator[bytes]:
     spelt = [spellings.get(kind, str) for kind in COLUMNS.values()]
     yield BOM_UTF8 + ",".join(COLUMNS).encode() + b"\r\n"  # Excel needs the mark to read UTF-8.
     try:
-        while batch := list(islice(rows, ROWS_PER_CHUNK // 8)):
+        while batch := list(islice(rows, ROWS_PER_CHUNK // 4)):
             csv.writer(text := io.StringIO()).writerows(
                 [
                     "" if cell is None else spell(cell)
@@ -116,18 +117,16 @@ def _csv(rows: Iterator[Row]) -> Iterator[bytes]:
 
 
 def _parquet(rows: Iterator[Row], frame: Frame) -> Iterator[bytes]:
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Its own hoards tens of MiB.
     import pyarrow
     from pyarrow.parquet import ParquetWriter
 
     types = {int: "int64", float: "float64", bool: "bool", datetime: pyarrow.timestamp("us", "UTC")}
     fields = [(name, types.get(kind, "string")) for name, kind in COLUMNS.items()]
     schema, sink = pyarrow.schema(fields, {"numaledger": to_json(frame)}), io.BytesIO()
-    pool = pyarrow.system_memory_pool()  # Arrow's own allocator holds on to tens of MiB.
-    with ParquetWriter(sink, schema, compression="zstd", memory_pool=pool) as writer:
+    with ParquetWriter(sink, schema, compression="zstd") as writer:
         while batch := list(islice(rows, ROWS_PER_CHUNK)):
-            columns = zip(zip(*batch, strict=True), schema.types, strict=True)
-            arrays = [pyarrow.array(cells, kind, memory_pool=pool) for cells, kind in columns]
-            writer.write_batch(pyarrow.record_batch(arrays, schema=schema))
+            writer.write_batch(pyarrow.record_batch(list(zip(*batch, strict=True)), schema=schema))
             yield sink.getvalue()
             sink.seek(0)
             sink.truncate()

@@ -4,6 +4,7 @@ A line ends `,"hash":"<64 digits>"}`. Those digits are the hash of the digits of
 followed by all of this line that precedes them.
 """
 
+from binascii import hexlify
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from hashlib import sha256
@@ -41,14 +42,14 @@ def seal(events: Sequence[Event], seq: int, head: str, time: datetime, actor: st
 def checked(lines: Iterable[bytes], seq: int, previous: bytes) -> Iterator[bytes]:
     """These lines, the first of which is event `seq`, for as long as the chain holds."""
     for number, line in enumerate(lines, seq):
-        previous = sha256(previous + line[:-66]).hexdigest().encode()
+        previous = hexlify(sha256(previous + line[:-66]).digest())
         if line[-66:] != previous + b'"}':
             raise damaged(number, "does not match its hash")
         yield line
 
 
 def follows(line: bytes, previous: bytes) -> bool:
-    return line[-66:] == sha256(previous + line[:-66]).hexdigest().encode() + b'"}'
+    return line[-66:] == hexlify(sha256(previous + line[:-66]).digest()) + b'"}'
 
 
 def decode(line: bytes) -> Event:

@@ -9,7 +9,9 @@ from pathlib import Path
 from .errors import Invalid
 
 # What may lie beside a ledger, after its name.
-COMPANIONS = ("", "-wal", "-shm", ".lock", ".queue", ".key", ".token", ".crt", ".crt.key")
+COMPANIONS = (
+    "", "-wal", "-shm", ".lock", ".queue", ".key", ".token", ".crt", ".crt.key", ".agent",
+)  # fmt: skip
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -110,6 +111,17 @@ def test_a_salvage_keeps_the_file_and_goes_on_from_the_last_sound_commit(busy, d
             verify(lines_of(new), kept=kept)
         found = separation(stretch_of(new), "shop", "bank", decisions_only=True)
         assert (found.verdict, [gap.cause for gap in found.gaps]) == ("unknown", ["lost"])
+
+
+def test_a_salvage_keeps_what_a_crash_left_in_the_write_ahead_log(busy, tmp_path):
+    prune(busy, 102, tmp_path / "archive")
+    change_event(busy.path)
+    subprocess.run("mkdir crashed; cp node.db node.db-wal crashed", shell=True, cwd=tmp_path)
+    state, damage, original = salvage(tmp_path / "crashed/node.db")
+    assert (damage.seq, state.seq) == (250, 203)
+    check_continues(tmp_path / "crashed/node.db", busy.state_at(202))
+    with Ledger.open(original) as kept:
+        assert kept.state == busy.state
 
 
 def test_a_ledger_that_is_in_use_or_sound_is_not_salvaged(busy):
