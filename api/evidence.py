@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any
 
 from flask import Response
@@ -12,6 +13,7 @@ from ..audit.separation import Separation, separation
 from ..audit.stretch import stretch_of
 from ..audit.tables import MEDIA_TYPES, converted
 from ..audit.usage import CpuHours, usage
+from ..kube.heartbeat import last_heartbeat
 from ..store.errors import Busy, Invalid
 from .access import needs
 from .evidence_schemas import ExportQuery, SeparationQuery, UsageQuery
@@ -31,7 +33,7 @@ def export_log(format: str = "jsonl", after: int | None = None, **query: Any) ->
     """The history, streamed. Unfiltered JSON Lines is what `numaledger verify` checks"""
     if after is not None and query.setdefault("since", after + 1) != after + 1:
         raise Invalid("give either after or since")
-    chunks = export(node().ledger, **query)
+    chunks = export(node().ledger, heard=_heard(), **query)
     if format != "jsonl":
         chunks = converted(chunks, format)[1]
     name = "numaledger-partial" if query.keys() - {"since", "until"} else "numaledger"
@@ -46,7 +48,7 @@ def export_log(format: str = "jsonl", after: int | None = None, **query: Any) ->
 @needs("auditor")
 def head() -> Response:
     """Where the log stands, signed, with the public key: to keep off the node"""
-    return answer(signed_head(node().ledger))
+    return answer(signed_head(node().ledger, _heard()))
 
 
 @evidence.get("/audit/separation")
@@ -58,7 +60,8 @@ def audit_separation(**question: Any) -> Response:
     with _long_read():
         if until := question.get("until"):
             node().ledger.lines(until=until, limit=0)  # A time before a prune is a 410.
-        return answer(separation(stretch_of(node().ledger, question.get("since")), **question))
+        stretch = stretch_of(node().ledger, question.get("since"), heard=_heard())
+        return answer(separation(stretch, **question))
 
 
 @evidence.get("/audit/usage")
@@ -69,6 +72,12 @@ def audit_usage(label: str | None = None, **period: Any) -> Response:
     """Dedicated CPU-hours, by namespace or by a label"""
     with _long_read():
         return answer(usage(stretch_of(node().ledger, **period), label, **period))
+
+
+def _heard() -> datetime | None:
+    """When the agent last had nothing left to record. Ask before reading the log."""
+    beat = last_heartbeat(node().ledger.path)
+    return beat.unrecorded_since or beat.time if beat else None
 
 
 @contextmanager

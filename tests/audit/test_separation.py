@@ -11,6 +11,7 @@ from numaledger.audit.separation import separation
 from numaledger.audit.stretch import stretch_of
 from numaledger.audit.tenants import Tenant
 from numaledger.audit.usage import usage
+from numaledger.kube.heartbeat import Heartbeat, beat
 from tests.api.calls import client_of, problem
 from tests.audit.records import Clock, at, lines_of, minute, random_history
 from tests.builders import S8
@@ -168,6 +169,16 @@ def test_an_agent_that_has_not_been_heard_from_may_be_dead(watched):
         assert separation(evidence.stretch(), "x", "y", until=minute(4)).verdict == verdict
     at(watched, 6, give("later", "3"))
     assert gaps(watched) == []
+
+
+def test_an_idle_agents_heartbeat_vouches_for_the_time_since_its_last_event(watched, cli, tmp_path):
+    beat(watched.path, Heartbeat())
+    ask = ("audit", "separation", "x", "y", "--until", "2025-06-30")
+    cli("export", "-o", tmp_path / "out")
+    cli(*ask)
+    cli(*ask, tmp_path / "out")
+    beat(watched.path, Heartbeat(unrecorded_since=minute(9)))
+    assert "00:09:00Z onwards: the agent has given no sign" in cli(*ask, status=3).stdout
 
 
 def test_a_period_beyond_an_export_is_unknown(watched):
