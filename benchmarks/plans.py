@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import count
 from random import Random
 from typing import Any
 
@@ -23,6 +24,7 @@ def nodes() -> dict[str, State]:
         "with memory, terms, some immovable": scattered([2] * 30 + [1] * 170, particular=True),
         "4 CPUs free": scattered([2] * 50 + [1] * 150, particular=True),
         "160 shared, 40 placed": churned(),
+        "all with required terms": choosy(),
     }
 
 
@@ -50,6 +52,19 @@ def churned() -> State:
     return state
 
 
+def choosy() -> State:
+    """Groups of four, that must be on one socket or on different nodes."""
+    state, numbers = _empty(), count()
+    while len(state.allocations) < PODS:
+        number = next(numbers)
+        labels = {"app": f"app-{number // 4}"}
+        pod = Pod(f"pod-{number}", "bench", f"pod-{number}", labels)
+        near, apart = (Term(labels, zone="socket"),), (Term(labels),)
+        terms: dict[str, Any] = {"anti_affinity": apart} if number // 4 % 4 else {"affinity": near}
+        state = state.after(*place(state, Request(pod, 1, numa="single", memory=GIB // 2, **terms)))
+    return state
+
+
 def goals(state: State) -> Iterator[tuple[str, Goal]]:
     """Each goal in easy and hard forms, with some that no plan reaches."""
     topology, free = state.topology, state.free
@@ -58,24 +73,29 @@ def goals(state: State) -> Iterator[tuple[str, Goal]]:
         for cores in ("pack", "whole"):
             cpus = roomiest + more + (roomiest + more) % 2 * (cores == "whole")
             request = _request("new", cpus, numa="single", cores=cores)
-            yield from (("fit", partial(fit, state, request, most)) for most in (2, 8))
-    yield "fit", partial(fit, state, _request("new", 1, numa="single", memory=56 * GIB), 8)
-    yield "fit", partial(fit, state, _request("new", 4, numa="exclusive"), 32)
-    yield "consolidate", partial(consolidate, state)
+            yield from (_case(fit, state, request, most) for most in (2, 8))
+    yield _case(fit, state, _request("new", 1, numa="single", memory=56 * GIB), 8)
+    yield _case(fit, state, _request("new", 4, numa="exclusive"), 32)
+    yield _case(consolidate, state)
     for uid in ("pod-0", "pod-1", "pod-7", "pod-39"):
-        yield "consolidate", partial(consolidate, state, uid)
-        yield "isolate", partial(isolate, state, uid)
+        yield _case(consolidate, state, uid)
+        yield _case(isolate, state, uid)
     for closing in (topology.cores[5], topology.l3[3], topology.node(1).cpus, topology.sockets[1]):
-        yield "evacuate", partial(evacuate, state, closing)
+        yield _case(evacuate, state, closing)
     first, *others = topology.numa_nodes
     shrunk = replace(topology, numa_nodes=(replace(first, memory=8 * GIB), *others))
-    yield "evacuate", partial(evacuate, state.after(replace(state.config, topology=shrunk)))
+    yield _case(evacuate, state.after(replace(state.config, topology=shrunk)))
     try:
         plan = evacuate(state, numa_node=1)
     except Refused:
         return
     events, after = state.preview(rebalance(state, plan.moves, "to be undone", plan.cordoned))
-    yield "undo", partial(undo, after, events, state)
+    yield _case(undo, after, events, state)
+
+
+def _case(goal: Callable[..., Plan], state: State, *arguments: object) -> tuple[str, Goal]:
+    """On a copy of the state, which has cached nothing yet."""
+    return goal.__name__, partial(goal, state.after(), *arguments)
 
 
 def _empty() -> State:

@@ -23,7 +23,8 @@ class Figures(Struct, frozen=True):
     degraded: int
 
 
-def figures(state: State) -> Figures:
+def figures(state: State, sound: bool = False) -> Figures:
+    """Looking for degraded pods is slow, and is skipped if the state is known to be `sound`."""
     topology, owned = state.topology, state.owned.mask
     pods = [held for held in state.allocations.values() if held.cpus.mask]
     several = [(held, size(held.cpus.mask)) for held in pods if size(held.cpus.mask) > 1]
@@ -44,7 +45,7 @@ def figures(state: State) -> Figures:
             for held in pods
             for mask in [held.cpus.mask]
         ),
-        degraded=len(state.degraded),
+        degraded=0 if sound else len(state.degraded),
     )
 
 

@@ -165,11 +165,16 @@ def _choices(scene: Scene, piece: Piece, free: int, count: int) -> Iterator[int]
         return
     stocks = [one for cell in scene.cells for one in _stocks(scene, piece, free & cell.mask)]
     stocks.sort(key=lambda stock: (-stock[1], size(stock[0]) < count, abs(size(stock[0]) - count)))
-    slack = topology.threads_per_core - 1 if piece.withholds and piece.cores == "pack" else 0
+    slack = 0
+    if piece.withholds and piece.cores == "pack":  # Each node's last core may be part used.
+        slack = (topology.threads_per_core - 1) * sum(bool(free & z.mask) for z in piece.zones)
     for total in range(count, count + slack + 1):
         for amounts in _deals(scene, stocks, total):
             mask = sum([_take(scene, piece, stock, amount) for stock, amount in amounts])
-            yield mask if total == count else pack_in_turn(topology, [mask], count).mask
+            if total == count:
+                yield mask
+            elif size(firsts := first_threads(topology, mask)) <= count:
+                yield pack_in_turn(topology, [firsts, mask], count).mask
 
 
 def _stocks(scene: Scene, piece: Piece, free: int) -> Iterator[Stock]:

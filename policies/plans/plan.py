@@ -84,7 +84,7 @@ class Outcome(NamedTuple):
             cordoned=self.cordoned,
             expect_seq=before.seq,
             before=figures(before),
-            after=figures(after),
+            after=figures(after, sound=not before.degraded),
             warnings=[*(w for move in self.events for w in warnings_of(before, move)), *warnings],
             blockers=blockers,
             touched=[*_touched(before, after)],

@@ -151,16 +151,24 @@ class Scene:
         return None
 
     def ails(self, board: Board, piece: Piece) -> bool:
-        """Whether a pod, where it is, shares a CPU, overdraws memory or is beside a foe."""
+        """Whether a pod that stays shares a CPU, overdraws memory, is by a foe or starves."""
         if piece.uid in board.spots:
             return False
+        self.steps -= bool(piece.foes or piece.bonds)
         staying = (one for one in self.overlapping if one.uid not in board.spots)
         objectors = piece.foes and self.objectors(board, piece, piece.nodes)
         return (
             any(one.mask & piece.mask and one.uid != piece.uid for one in staying)
             or any(board.memory.get(node, 0) < 0 for node in piece.held.memory)
             or bool(objectors)
+            or self.starves(board, piece)
         )
+
+    def starves(self, board: Board, piece: Piece) -> bool:
+        """Whether a shared pod stays on nodes where its pool has no CPU."""
+        if piece.held.qos != "shared" or piece.uid in board.spots:
+            return False
+        return not self.topology.cpus_on(piece.nodes).mask & self.pool & ~board.owned
 
 
 def _asking(asked: Mapping[int, int], piece: Piece, nodes: Nodes, sign: int) -> dict[int, int]:

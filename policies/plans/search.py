@@ -10,6 +10,7 @@ from functools import partial
 from itertools import combinations
 
 from ...store.errors import Refused, Unsafe
+from ...store.packing import size
 from ...store.state import State
 from ..moves import MAX_MOVES
 from .bounds import Bounds
@@ -32,7 +33,10 @@ class Search:
 
     def __init__(self, scene: Scene, meets: Callable[[State], bool] = lambda _: True) -> None:
         self.scene, self.meets, self.bounds = scene, meets, Bounds(scene)
+        pieces = scene.pieces.values()
         self.allowance = min(MOST_STEPS, max(STEPS, STEPS * 256 // len(scene.topology.online)))
+        # The store's checks of pods with terms take their share of the time.
+        self.allowance -= min(STEPS // 2, 6 * sum(bool(p.foes or p.bonds) for p in pieces))
         self.exhaustive = self.judging = True
         self.best: Board | None = None
         self.cost = 0, 0
@@ -48,9 +52,11 @@ class Search:
         """The best way to satisfy all of these pods or, failing that, as many as can be."""
         scene, patients = self.scene, sum(piece.role == "patient" for piece in wanted)
         wanted = sorted(filter(self.bounds.has_hope, wanted), key=_ease)
+        frugal = sorted(wanted, key=lambda one: one.count - size(one.mask & one.allowed))
+        alike = not patients and len({piece.allowed for piece in wanted}) == 1
         scene.steps = self.allowance * 2 // 3
         for number in range(min(len(wanted), MAX_MOVES), 0, -1):
-            if patients or self.bounds.has_room(scene.start, wanted[:number]):
+            if not alike or self.bounds.has_room(scene.start, frugal[:number]):
                 if not patients:  # Nothing beats moving just the smallest.
                     moves = range(number, number + 1)
                     self._deepen(scene.start, partial(combinations, wanted[:number], number), moves)
@@ -114,10 +120,11 @@ class Search:
         ailing = any(scene.ails(board, piece) for piece in patients)
         if not slots:
             if not ailing:
-                self._land(board, air, cpus)
+                self._land(board, air, patients, cpus)
             return
         useful = others
-        if ailing:  # What ails one pod ails those that cause it.
+        if ailing and not any(scene.starves(board, piece) for piece in patients):
+            # What ails such a pod also ails those that cause it.
             scene.spend(len(others) // 8)
             useful = [one for one in others if scene.ails(board, one)]
         else:
@@ -133,17 +140,19 @@ class Search:
                 self._grow(scene.lift(board, [piece]), [*air, piece], patients, rest, slots - 1)
                 tried.add(kinds[piece])
 
-    def _land(self, board: Board, air: Wanted, cpus: int) -> None:
+    def _land(self, board: Board, air: Wanted, patients: Wanted, cpus: int) -> None:
         """Any arrangement that the store accepts will do, but one that splits no pod is better."""
-        if self._land_once(board, air, cpus) and self.cost[1]:
+        if self._land_once(board, air, patients, cpus) and self.cost[1]:
             whole = [
                 replace(one, most=min(one.most, len(one.held.numa_nodes) or one.most))
                 for one in air
             ]
-            self._land_once(board, whole, cpus)
+            self._land_once(board, whole, patients, cpus)
 
-    def _land_once(self, board: Board, air: Wanted, cpus: int) -> bool:
+    def _land_once(self, board: Board, air: Wanted, patients: Wanted, cpus: int) -> bool:
         for landed in arrangements(self.scene, board, air):
+            if any(self.scene.starves(landed, piece) for piece in patients):
+                continue
             cost = cpus, sum(_further_split(landed, piece) for piece in air)
             if self.best and cost >= self.cost:
                 return True

@@ -93,6 +93,19 @@ def test_an_evacuated_pod_stays_on_its_node_and_keeps_the_cores_that_it_can():
     assert moves_of(plan) == {"db": "5-6,13-14"}
 
 
+def test_when_not_all_can_leave_the_one_with_room_does():
+    state = holding(holding(empty(), "a", "1,9"), "b", "2,4")
+    state = holding(state, "fixed", "5-7,13-15", movable=False)
+    assert moves_of(evacuate(state, numa_node=0)) == {"b": "4,12"}
+
+
+def test_a_shared_pod_with_no_cpu_left_is_repaired_by_moving_a_pod_that_may_move():
+    state = placed(empty(), request("web", 1, qos="shared", numa={1: 1}, movable=False))
+    state = holding(holding(state, "big", "4-6,12-14"), "small", "7")
+    plan = evacuate(state.after(replace(state.config, topology=without(D16, [15]))))
+    assert (moves_of(plan), plan.after.degraded) == ({"small": "1"}, 0)
+
+
 def test_a_pod_takes_along_the_one_that_must_be_near_it():
     state = holding(empty(), "db", "1-3,9-10", labels={"app": "db"}, numa="single")
     state = holding(state, "cache", "11", affinity=(Term({"app": "db"}),))

@@ -20,7 +20,7 @@ SEEDS = 200
 
 def check_undo(state, events, after):
     """The store lets nothing go back to a state that only facts, or a departure, could lead to."""
-    overdrawn = min(state.spare_by_node().values(), default=0) < 0
+    overdrawn = min([state.spare(), *state.spare_by_node().values()]) < 0
     stranded = any(
         wish.required and not wish.nodes.isdisjoint(held.numa_nodes)
         for held in state.allocations.values()
