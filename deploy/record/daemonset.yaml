@@ -75,6 +75,7 @@ spec:
           startupProbe:
             httpGet: &alive {scheme: HTTPS, port: https, path: /healthz}
             periodSeconds: 2
+            timeoutSeconds: 10
             failureThreshold: 150
           livenessProbe:
             httpGet: *alive
