@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 
 from ..store.cpuset import NO_CPUS, CpuSet, union
-from ..store.decisions import Observe
+from ..store.decisions import NEVER, Observe
 from ..store.selectors import Pod
 from ..store.state import State
 from .cgroups import Cgroups
@@ -42,7 +42,7 @@ class Containers:
         """All that the runtime has: none, with the reason, while it cannot be reached."""
         self.obstacle = obstacle
         for track in self._tracks.values():
-            track.in_runtime, track.sent = False, None
+            track.in_runtime, track.sent, track.sent_at = False, None, NEVER
         for container in containers:
             self.announce(container)
 
@@ -72,7 +72,7 @@ class Containers:
             self._aimed_at, self._allowed = state.changed_seq, self._cgroups.allowed()
             for track in self._tracks.values():
                 self._aim(track, state)
-        unsure = [track for track in self._tracks.values() if everything or not track.settled]
+        unsure = [t for t in self._tracks.values() if everything or t.needs_reading(now)]
         lagging = [track for track in unsure if self._read_back(track, state, now)]
         self._note_overlap(lagging, state, now)
         self.is_unsettled = bool(self.unrecorded) or not all(track.settled for track in unsure)

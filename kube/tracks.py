@@ -22,9 +22,11 @@ class Track:
     cgroup: str | None = None
     in_runtime: bool = False
     settled: bool = False
+    was_settled: bool = False
     lifted: bool = False  # Its quota has been, at some time.
     sent: Pin | None = None
-    sent_at: datetime = NEVER
+    sent_at: datetime = NEVER  # Until it is seen to have been applied.
+    raced_at: datetime = NEVER  # When an update was last sent before the one ahead of it showed.
     wrong_since: datetime | None = None
     explained: set[CpuSet] = field(default_factory=set)  # Last right, or sent since.
 
@@ -32,22 +34,34 @@ class Track:
     def is_due(self) -> bool:
         """The kernel is the judge. Until a container has a cgroup, what was sent stands in."""
         if self.found:
-            return not self.pin.holds_in(self.found)
+            return not self.pin.holds_in(self.found) or self._is_superseded
         return self.in_runtime and any(self.pin) and self.pin != self.sent
+
+    @property
+    def _is_superseded(self) -> bool:
+        """The cgroup may look right only because an update that is now wrong has yet to land."""
+        return self.sent_at != NEVER and self.sent != self.pin
+
+    def needs_reading(self, now: datetime) -> bool:
+        return not self.settled or now - self.raced_at < GRACE
 
     def is_awaited(self, now: datetime) -> bool:
         return self.pin == self.sent and now - self.sent_at < GRACE
 
     def send(self, now: datetime) -> Pin:
+        if self._is_superseded:
+            self.raced_at = now
         self.sent, self.sent_at = self.pin, now
         self.explained.add(self.pin.cpus)
         return self.pin
 
     def see(self, found: Pin, now: datetime) -> None:
         self.settled = found.cpus == self.wanted and self.pin.holds_in(found)
+        self.settled &= not self._is_superseded
         if self.settled:
-            self.good, self.explained = now, {found.cpus}
-            self.wrong_since, self.sent_at = None, NEVER
+            self.good, self.was_settled, self.wrong_since, self.sent_at = now, True, None, NEVER
+            if not self.needs_reading(now):
+                self.explained = {found.cpus}
         elif found != self.found or not self.wrong_since:
             self.wrong_since = now
         self.found = found
@@ -69,7 +83,7 @@ class Track:
             if not obstacle:
                 return None
             code, reason = "pending", obstacle
-        elif cpus >= online and not self.explained:
+        elif cpus >= online and not self.was_settled:
             code, reason = "unpinned", "it started without the agent"
         else:
             code, reason = "drift", "its cgroup has other CPUs than the agent gave it"

@@ -1,0 +1,81 @@
+"""What the agent costs a node: the time that it adds to a container's creation, and its idling.
+
+The agent is the real one. The API server, the runtime and the cgroups are stand-ins, so that only
+the agent is timed, and a small machine can carry a large node's pods.
+"""
+
+import argparse
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import quantiles
+
+from numaledger.store.shapes import grid
+from tests.cluster.waiting import eventually
+from tests.cluster.workloads import manifest
+from tests.kube.rig import Rig
+
+MACHINE = grid(sockets=2, cores_per_l3=32)
+SANDBOX_SECONDS = 0.1  # The least that a kubelet takes from hearing of a pod to its container.
+
+
+def creation_ms(rig: Rig, name: str, cpu: int | None, watched: bool) -> float:
+    """From asking about a new pod's container to the answer. The pod then leaves again."""
+    pod = rig.api.add(manifest(name, cpu))
+    if watched:
+        rig.api.tell("ADDED", pod)
+        time.sleep(SANDBOX_SECONDS)
+    rig.runtime.start(name)
+    rig.runtime.stop(name)
+    rig.api.tell("DELETED", rig.api.pods.pop(name))
+    eventually(lambda: name not in rig.agent.ledger.state.allocations, "its release")
+    return 1000 * rig.runtime.answer_seconds
+
+
+def cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def resident_mib(pid: int) -> float:
+    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--pods", type=int, default=250, help="running throughout; 1 in 10 is dedicated"
+    )
+    parser.add_argument("--creations", type=int, default=200, help="timed in each case")
+    parser.add_argument("--idle-seconds", type=float, default=60)
+    given = parser.parse_args(arguments)
+    with Rig(MACHINE) as rig:
+        for number in range(given.pods):
+            rig.api.add(manifest(f"pod-{number}", 2 if number < given.pods // 10 else None))
+            rig.api.tell("ADDED", rig.api.pods[f"pod-{number}"])
+            rig.runtime.start(f"pod-{number}")
+        rig.agent.shows(f"pod-{given.pods - 1}", "applied")
+        pid = rig.agent.process.pid
+        before = cpu_seconds(pid)
+        time.sleep(given.idle_seconds)
+        share = (cpu_seconds(pid) - before) / given.idle_seconds
+        print(f"Idle with {given.pods} pods: {share:.2%} of a CPU, {resident_mib(pid):.0f} MiB\n")
+        print("| Creating a container of | Median, ms | p99, ms |\n|---|---|---|")
+        for case, (title, cpu, watched) in enumerate(
+            [
+                ("a shared pod", None, True),
+                ("a dedicated pod, for which all shared ones make way", 2, True),
+                ("a shared pod that must first be fetched and recorded", None, False),
+            ]
+        ):
+            times = [
+                creation_ms(rig, f"new-{case}-{n}", cpu, watched) for n in range(given.creations)
+            ]
+            centiles = quantiles(times, n=100, method="inclusive")
+            print(f"| {title} | {centiles[49]:.2f} | {centiles[98]:.2f} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""The real agent between stand-ins, on a machine of any shape."""
+
+import subprocess
+from contextlib import ExitStack, closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tests.cluster.waiting import eventually
+from tests.cluster.workloads import manifest
+from tests.kube.running import RunningAgent
+from tests.kube.stand_ins import Api, Runtime
+from tests.machines import write_sysfs
+from tests.programs import ROOT, environment
+
+
+class Rig(ExitStack):
+    def __init__(self, topology, *options):
+        super().__init__()
+        self._topology, self._options = topology, options
+
+    def __enter__(self):
+        self.folder = folder = Path(self.enter_context(TemporaryDirectory()))
+        self.api = self.enter_context(closing(Api()))
+        self.runtime = self.enter_context(closing(Runtime(folder, self._topology.online)))
+        options = (
+            *("--enforce", "--sysfs", write_sysfs(folder / "sys", self._topology)),
+            *("--kubelet-dir", folder, "--cgroup-root", self.runtime.cgroups),
+            *("--nri-socket", self.runtime.socket, *self._options),
+        )
+        kubeconfig = self.api.write_kubeconfig(folder / "kubeconfig")
+        self.agent = self.enter_context(RunningAgent(self, *options, kubeconfig=kubeconfig))
+        self.agent.healthy()
+        eventually(lambda: self.api.watches, "a watch")
+        return self
+
+    def schedule(self, name, cpu=None, **fields):
+        """Tell the agent of a pod, and wait for its allocation."""
+        self.api.tell("ADDED", self.api.add(manifest(name, cpu, **fields)))
+        return self.agent.allocation(name)
+
+    def run_pod(self, name, cpu=None, **fields):
+        self.schedule(name, cpu, **fields)
+        self.runtime.start(name)
+        return self.agent.shows(name, "applied")
+
+    def start(self, *command, **variables):
+        with (self.folder / "agent.log").open("a") as log:
+            options = {"env": environment(**variables), "cwd": ROOT, "stdout": log, "stderr": log}
+            return subprocess.Popen([*map(str, command)], **options)
+
+    def output(self, _):
+        return (self.folder / "agent.log").read_text()

@@ -1,0 +1,160 @@
+"""What the real programs cannot be made to do on cue, or on a machine with two CPUs."""
+
+import json
+import time
+
+import pytest
+
+from numaledger import CpuSet, Move
+from numaledger.kube import messages
+from tests.builders import D16
+from tests.cluster.waiting import eventually
+from tests.cluster.workloads import manifest
+from tests.kube.rig import Rig
+
+NRI_LIMIT_SECONDS = 2
+
+
+@pytest.fixture
+def rig():
+    with Rig(D16) as rig:
+        yield rig
+
+
+def hanging(state, request):
+    time.sleep(1000)
+
+
+def test_an_update_that_does_not_take_is_shown_with_its_error_and_retried(rig):
+    rig.run_pod("a", 2)
+    rig.runtime.applies = False
+    rig.agent.ledger.append(Move("a", CpuSet("4,12")))
+    assert rig.agent.allocation("a")["actual"]["status"] == "pending"
+    eventually(lambda: rig.agent.codes("a") == ["failed"], "the failure")
+    assert rig.agent.allocation("a")["actual"] == {
+        "status": "pending",
+        "containers": {"main": "1,9"},
+        "error": "the runtime was sent cpus 4,12, and the cgroup has not changed",
+    }
+    rig.runtime.applies = True
+    rig.agent.shows("a", "applied", "4,12")
+    assert rig.agent.codes("a") == ["failed", "agreed"]
+
+
+def test_a_move_is_finished_after_a_kill_and_before_its_old_cpus_are_used(rig):
+    rig.run_pod("a", 2)
+    rig.runtime.applies = False
+    rig.agent.ledger.append(Move("a", CpuSet("4,12")))
+    rig.agent.kill()
+    rig.agent.start()
+    rig.agent.healthy()
+    eventually(lambda: rig.runtime.written and rig.api.watches[1:], "the agent to be back")
+    assert rig.schedule("b", 2, annotations={"numaledger/numa": '{"0": 2}'})["cpus"] == "1,9"
+    rig.runtime.applies = True
+    assert (rig.runtime.start("b"), rig.runtime.setting("a")) == ("1,9", "4,12")
+
+
+def test_a_move_reaches_the_container_and_the_log_has_the_time_that_it_took(rig):
+    rig.run_pod("a", 2)
+    rig.run_pod("web")
+    (move,) = rig.agent.ledger.append(Move("a", CpuSet("4,12"))).events
+    (applied,) = eventually(lambda: rig.agent.events(kind="observe", after=move.seq))
+    assert (applied.code, applied.since <= move.time < applied.time) == ("applied", True)
+    assert [rig.runtime.setting(name) for name in ("a", "web")] == ["4,12", "0-3,5-11,13-15"]
+    assert rig.runtime.written == ["web", "a"]
+
+
+def test_a_late_event_about_an_old_container_costs_its_pod_nothing(rig):
+    own = rig.run_pod("a", 2)["cpus"]
+    rig.runtime.stop("a")
+    assert not CpuSet(rig.run_pod("b", 2)["cpus"]) & CpuSet(own)
+    assert rig.runtime.start("a", "again") == own
+    rig.runtime.call("StateChange", messages.StateChange(event=11, container={"id": "a"}))
+    assert rig.agent.shows("a", "applied")["actual"]["containers"] == {"main": own}
+
+
+def test_nothing_is_written_to_a_pod_whose_cpus_do_not_change(rig):
+    rig.run_pod("a", 2, annotations={"numaledger/movable": "false"})
+    rig.run_pod("web")
+    for name in "bcd":
+        rig.run_pod(name, 2)
+    rig.agent.ledger.append(Move("b", CpuSet("7,15")))
+    rig.agent.shows("b", "applied", "7,15")
+    rig.agent.stop()
+    rig.agent.start()
+    rig.agent.healthy()
+    assert set(rig.runtime.written) == {"web", "b"}
+
+
+def test_memory_nodes_are_set_only_for_bound_memory_and_not_beside_the_kubelet_s_manager(rig):
+    bound = {"annotations": {"numaledger/numa": '{"1": 1}'}}
+    rig.run_pod("floating", 1)
+    rig.run_pod("bound", 1, **bound)
+    rig.agent.stop()
+    (rig.folder / "memory_manager_state").write_text(json.dumps({"policyName": "Static"}))
+    rig.agent.start()
+    rig.agent.healthy()
+    eventually(lambda: rig.api.watches[1:], "a watch")
+    rig.run_pod("managed", 1, **bound)
+    mems = [rig.runtime.setting(name, "cpuset.mems.effective") for name in rig.runtime.containers]
+    assert mems == ["0-1", "1", "0-1"]
+
+
+def test_a_pod_that_the_watch_has_yet_to_tell_of_is_fetched(rig):
+    rig.api.add(manifest("db", 2))
+    assert rig.runtime.start("db") == "1,9"
+
+
+def test_a_pod_that_cannot_be_fetched_starts_on_the_shared_pool_and_is_pinned_later(rig):
+    rig.run_pod("x", 2)
+    pod = rig.api.add(manifest("db", 2, annotations={"numaledger/numa": "single"}))
+    rig.api.answers_gets.clear()
+    began = time.monotonic()
+    assert rig.runtime.start("db") == "0,2-8,10-15"
+    assert 0.5 <= time.monotonic() - began < NRI_LIMIT_SECONDS
+    assert "could not be fetched" in rig.agent.allocation("db")["degraded"][0]
+    rig.api.tell("ADDED", pod)
+    assert rig.agent.shows("db", "applied", "2,10")["degraded"] == []
+
+
+def test_the_runtime_is_answered_in_time_though_the_policy_hangs():
+    with Rig(D16, "--policy", f"tests.kube.test_faults:{hanging.__name__}") as rig:
+        rig.api.add(manifest("db", 2))
+        began = time.monotonic()
+        assert rig.runtime.start("db") == "0-15"
+        assert time.monotonic() - began < NRI_LIMIT_SECONDS
+        rig.agent.kill()
+
+
+def test_a_method_from_a_newer_runtime_is_unimplemented_and_a_bad_message_stops_nothing(rig):
+    assert rig.runtime.call("PostStartContainer", messages.Change()).status.code == 12
+    garbled = rig.runtime.call("CreateContainer", messages.Register(name="\x07"))
+    assert (garbled.status.code, garbled.payload) == (0, b"")
+    assert rig.run_pod("db", 2)["cpus"] == "1,9"
+
+
+def test_an_idle_agent_writes_no_event_and_stops_enforcing_if_the_kubelet_starts_to(rig):
+    rig.run_pod("db", 2)
+    seq = rig.agent.ledger.seq
+    (rig.folder / "cpu_manager_state").write_text(json.dumps({"policyName": "static"}))
+    assert rig.agent.process.wait(60) == 1
+    assert [event.code for event in rig.agent.events(after=seq)] == ["stopped"]
+    assert "declining to enforce" in rig.agent.output
+
+
+def test_only_a_complete_list_after_an_expired_watch_releases_pods(rig):
+    for name in "ab":
+        rig.schedule(name, 2)
+    seq, api = rig.agent.ledger.seq, rig.api
+    api.pods.clear()
+    api.add(manifest("b", 2), uid="new-b")
+    for page in (None, {"metadata": {"continue": "more"}, "items": []}, None):
+        api.lists.put(page)
+    api.lists.put({"metadata": {"resourceVersion": "9"}})
+    api.tell("BOOKMARK", {"metadata": {"resourceVersion": "2"}})
+    api.tell("ERROR", {"code": 410, "message": "too old"})
+    eventually(lambda: api.lists.qsize() <= 1, "the lists that fail")
+    assert rig.agent.events(after=seq) == []
+    rig.agent.allocation("new-b")
+    events = [(event.kind, event.pod.uid) for event in rig.agent.events(after=seq)]
+    assert events == [("release", "a"), ("release", "b"), ("allocate", "new-b")]

@@ -1,0 +1,51 @@
+"""The watch, against an API server that goes silent or tells of impostors."""
+
+import threading
+from contextlib import closing
+
+import pytest
+
+from numaledger.kube import following
+from numaledger.kube.client import connect
+from tests.cluster.waiting import eventually
+from tests.cluster.workloads import manifest
+from tests.kube.stand_ins import Api
+
+
+@pytest.fixture
+def api():
+    with closing(Api()) as api:
+        api.add(manifest("a", 2))
+        yield api
+
+
+@pytest.fixture
+def follower(api, tmp_path, monkeypatch):
+    monkeypatch.setattr(following, "SILENCE_SECONDS", 2)
+    with closing(connect(str(api.write_kubeconfig(tmp_path / "kubeconfig")))) as client:
+        follower, stop = following.Follower(client, "node1", (), lambda: None), threading.Event()
+        thread = threading.Thread(target=follower.run, args=[stop])
+        thread.start()
+        eventually(lambda: api.watches, "a watch")
+        yield follower
+        stop.set()
+        api.watches[-1].put(None)
+        thread.join()
+
+
+def test_silence_frees_nothing_and_ends_in_a_new_list(api, follower):
+    contact = follower.contact
+    del api.pods["a"]
+    assert "a" in follower.known.claims
+    eventually(lambda: not follower.known.claims, "a new list")
+    assert (follower.contact - contact).total_seconds() >= 2
+
+
+def test_a_mirror_annotation_cannot_take_another_pod_s_place(api, follower):
+    impostor = api.add(manifest("impostor", annotations={"kubernetes.io/config.mirror": "a"}))
+    api.tell("ADDED", impostor)
+    api.tell("DELETED", impostor)
+    api.tell("ADDED", {"metadata": {"resourceVersion": "3"}})
+    api.tell("ADDED", api.add(manifest("b")))
+    eventually(lambda: "b" in follower.known.claims, "the last event")
+    assert [claim.pod.name for claim in follower.known.claims.values()] == ["a", "b"]

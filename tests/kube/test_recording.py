@@ -1,0 +1,60 @@
+"""Beside the real kubelet's static policy, the agent records and changes nothing."""
+
+import pytest
+
+from numaledger import CpuSet
+from tests.cluster.waiting import eventually
+from tests.cluster.workloads import manifest
+from tests.kube.running import RunningAgent
+
+
+@pytest.fixture(scope="module")
+def agent(static_node):
+    with RunningAgent(static_node, "--reserved", "0") as agent:
+        static_node.run_pod(manifest("web"))
+        static_node.run_pod(manifest("db", cpu=1))
+        yield agent
+
+
+def test_the_static_policy_s_decisions_are_recorded_as_facts(static_node, agent):
+    own = static_node.first_saw("db").cpus
+    assert agent.shows("db", "applied")["containers"] == {"main": str(own)}
+    (event,) = agent.events("db")
+    assert (event.cpus, event.fact, event.actor) == (own, True, "numaledger-agent")
+    pool = agent.shows("web", "applied", agent.ledger.state.topology.online - own)["cpus"]
+    assert static_node.allowed_now("web").cpus == CpuSet(pool)
+    assert (agent.enforcement["mode"], agent.enforcement["alive"]) == ("record", True)
+
+
+def test_a_rebalance_is_refused_with_the_reason(agent):
+    move = {"pod": agent.allocation("web")["pod"]["uid"], "numa_node": 0}
+    answer = agent.api.post("/v1/rebalance", json={"moves": [move], "reason": "why not"})
+    assert (answer.status_code, answer.json()["code"]) == (409, "recording")
+    assert "only records what the kubelet decides" in answer.json()["detail"]
+
+
+def test_the_agent_declines_to_enforce_and_offers_to_record(static_node):
+    db = static_node.folder / "other.db"
+    command = ("numaledger", "agent", "--db", db, "--node", "node1", "--enforce")
+    declined = static_node.run(*command, check=False)
+    assert (declined.returncode, db.exists()) == (1, False)
+    assert "policy is static" in declined.stderr
+    assert "without --enforce to observe and record" in declined.stderr
+
+
+def test_running_pods_keep_their_cpus_when_enforcing_starts(static_node, agent):
+    own = static_node.allowed_now("db").cpus
+    agent.stop()
+    static_node.kubelet.terminate()
+    static_node.kubelet.wait()
+    static_node.path("/var/lib/kubelet/cpu_manager_state").unlink()
+    static_node.start_kubelet(cpuManagerPolicy="none")
+    with RunningAgent(static_node, "--enforce", "--reserved", "0") as fresh:
+        fresh.shows("db", "applied", own)
+        assert fresh.events("db")[0].reason == "it was running on these CPUs already"
+    agent.start("--enforce")
+    agent.healthy()
+    agent.shows("db", "applied", own)
+    assert len(agent.events("db", kind=("allocate", "move", "resize"))) == 1
+    static_node.delete_pod("db")
+    eventually(lambda: own <= static_node.allowed_now("web").cpus, "the pool to grow")
