@@ -4,6 +4,7 @@ import { choose } from "./actions.js";
 import { get } from "./api.js";
 import { badge } from "./badges.js";
 import { button, byId, fill, h } from "./dom.js";
+import { actualOf } from "./enforcement.js";
 import { filterHistory } from "./history.js";
 import {
   eventRow, facts, list, panelHeading, part, planButton, podLink, sentences, timeLink,
@@ -72,6 +73,7 @@ function allocation(held, cpu) {
     facts([
       ["Class", `${held.qos}, ${count(request.cpus, "CPU")}`],
       ["CPUs", held.cpus],
+      ["In the kernel", actualOf(held)],
       ["NUMA nodes", held.numa_nodes.join(", ")],
       ["Memory", pairs(held.memory, ([node, bytes]) => `${inBytes(bytes)} on node ${node}`)],
       ["Lent", held.lent],

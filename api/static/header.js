@@ -2,6 +2,7 @@
 
 import { signOut } from "./api.js";
 import { button, byId, fill, h } from "./dom.js";
+import { enforcementOf } from "./enforcement.js";
 import { update, watch } from "./state.js";
 import { capital, clock } from "./words.js";
 
@@ -29,6 +30,9 @@ function draw({ identity: { actor, role }, shown, link, faults, notice }) {
   byId("link").className = link.status;
   fill(byId("link"), LINKS[link.status]);
   fill(byId("node"), node);
+  const enforcement = shown && enforcementOf(shown.assignment);
+  byId("enforcement").className = enforcement?.bad ? "bad" : "quiet";
+  fill(byId("enforcement"), enforcement?.text);
   fill(byId("identity"), actor === role ? actor : `${actor} (${role})`);
   const troubles = link.status === "lost" ? [lost(link)] : unloaded(faults);
   fill(

@@ -3,6 +3,7 @@
 import { get, keepToken, token } from "./api.js";
 import { showDetails } from "./details.js";
 import { byId, fill, submitted } from "./dom.js";
+import { watchAgent } from "./enforcement.js";
 import { showHeader, wearTheme } from "./header.js";
 import { showHistory } from "./history.js";
 import { listenToKeys } from "./keyboard.js";
@@ -44,6 +45,7 @@ function start(identity) {
   listenToKeys();
   update({ identity });
   follow();
+  watchAgent();
 }
 
 wearTheme();

@@ -2,6 +2,7 @@
 
 import { makePlan } from "./actions.js";
 import { byId, fill, h, submitted } from "./dom.js";
+import { actualOf, hasDrifted } from "./enforcement.js";
 import { eventRow, facts, list, part, planButton, podLink } from "./parts.js";
 import { watch } from "./state.js";
 import { nameOf, podOf } from "./words.js";
@@ -21,6 +22,7 @@ function draw({ shown, latest, chosen, plan }) {
   const { allocations, seq } = shown.assignment;
   const rows = [
     ...allocations.filter((held) => held.degraded.length).map(degradedRow),
+    ...allocations.filter(hasDrifted).map(driftedRow),
     ...standingRefusals(latest.filter((event) => event.seq <= seq)).map((one) => eventRow(one)),
   ];
   fill(
@@ -40,6 +42,15 @@ const degradedRow = ({ pod, degraded }) =>
     h("span.subject", podLink(pod)),
     planButton("Repair", { goal: "evacuate" }),
     h("span.reason", degraded.join("; ")),
+  );
+
+const driftedRow = (held) =>
+  h(
+    "li.event",
+    { "data-key": `drifted ${held.pod.uid}` },
+    h("span.bad", "≠ drifted"),
+    h("span.subject", podLink(held.pod)),
+    h("span.reason", actualOf(held)),
   );
 
 /** The refusals that are the last word on their pods. */

@@ -6,6 +6,7 @@ export const state = {
   first: null, // The log's first event.
   latest: [], // The newest events, newest first.
   at: null, // The seq or time asked for, or null for now.
+  agentChanged: null, // When the agent last had news that no event carries.
   shown: null, // The `topology` and `assignment` on screen, and the `at` that they answer.
   search: "",
   chosen: null, // A `pod`, a `cpu`, or both.

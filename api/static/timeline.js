@@ -12,7 +12,7 @@ const STEPS = { ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1 };
 const SCALE = [0, 0.25, 0.5, 0.75, 1];
 
 export function showTimeline() {
-  keepLoaded("machine", ["at", "latest"], 50, load);
+  keepLoaded("machine", ["at", "latest", "agentChanged"], 50, load);
   watch(["shown", "latest"], draw);
   setInterval(() => draw(state), 30_000); // The slider's right end is now, which moves.
   byId("slider").oninput = ({ target }) => slide(target.value / target.max);

@@ -61,7 +61,7 @@ def node(db):
     with Ledger.open(db, actor="tester") as ledger:
         if running := ledger.state.allocations:
             ledger.append(*map(Release, running))
-        ledger.configure(topology=D16, reserved=RESERVED, cordoned=CpuSet())
+        ledger.configure(topology=D16, reserved=RESERVED, cordoned=CpuSet(), mode="")
         yield ledger
 
 
