@@ -3,22 +3,27 @@
 import ipaddress
 import os
 import secrets
+import ssl
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from ..store.errors import Invalid
-from ..store.files import flush as flush_folder
 from ..store.files import write_private
-
-__all__ = ["flush_folder", "operator_token", "self_signed", "write_private"]
 
 CERTIFICATE_LIFE = timedelta(days=825)
 
 
+def given_token() -> str:
+    token = os.environ.get("NUMALEDGER_TOKEN", "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise Invalid("NUMALEDGER_TOKEN must be printable ASCII, to be sent in a header")
+    return token
+
+
 def operator_token(ledger: Path) -> tuple[str, str]:
     """The token, and where it is kept. It is made on first use."""
-    if token := os.environ.get("NUMALEDGER_TOKEN", "").strip():
+    if token := given_token():
         return token, "NUMALEDGER_TOKEN"
     path = Path(f"{ledger}.token")
     if not path.exists():
@@ -26,6 +31,13 @@ def operator_token(ledger: Path) -> tuple[str, str]:
     if not (token := path.read_text().strip()):
         raise Invalid(f"{path} is empty; delete it to have a new token made")
     return token, str(path)
+
+
+def check_certificate(certificate: Path, key: Path) -> None:
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key)
+    except OSError as error:
+        raise Invalid(f"cannot use {certificate} with the key {key}: {error}") from None
 
 
 def self_signed(ledger: Path, hosts: Iterable[str]) -> tuple[Path, Path]:

@@ -4,7 +4,6 @@ import atexit
 import multiprocessing
 import os
 import socket
-import ssl
 import threading
 import time
 from collections.abc import Callable
@@ -17,7 +16,6 @@ from granian import Granian
 from granian.constants import Interfaces
 from granian.log import LogLevels
 
-from ..store.errors import Invalid
 from .addresses import Address
 
 THREADS = 64
@@ -31,21 +29,18 @@ def run(
 ) -> None:
     """Serve until a signal. `make_app` runs in the worker process, so it must pickle."""
     certificate, key = tls or (None, None)
-    try:
-        server = Granian(
-            "numaledger",
-            address.host,
-            address.port,
-            interface=Interfaces.WSGI,
-            blocking_threads=THREADS,
-            websockets=False,
-            log_level=LogLevels.error,
-            ssl_cert=certificate,
-            ssl_key=key,
-            workers_kill_timeout=3,
-        )
-    except (ssl.SSLError, OSError) as error:
-        raise Invalid(f"cannot use {certificate} with the key {key}: {error}") from None
+    server = Granian(
+        "numaledger",
+        address.host,
+        address.port,
+        interface=Interfaces.WSGI,
+        blocking_threads=THREADS,
+        websockets=False,
+        log_level=LogLevels.error,
+        ssl_cert=certificate,
+        ssl_key=key,
+        workers_kill_timeout=3,
+    )
     threading.Thread(target=_when_listening, args=(address, on_ready), daemon=True).start()
     server.serve(target_loader=partial(_worker, make_app), wrap_loader=False)
 

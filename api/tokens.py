@@ -11,8 +11,8 @@ from pathlib import Path
 import msgspec
 
 from ..store.errors import Invalid, NotFound
+from ..store.files import flush, write_private
 from .access import Identity, Role
-from .credentials import flush_folder, write_private
 
 NAME = re.compile(r"[a-z0-9][a-z0-9@._-]{0,62}")
 OPERATOR = Identity("operator", "operator")
@@ -64,7 +64,7 @@ class Tokens:
         if not (stored := self._read(name)):
             raise NotFound(f"there is no token named {name!r}", "unknown_token")
         (self._folder / name).unlink(missing_ok=True)
-        flush_folder(self._folder)
+        flush(self._folder)
         return _public(stored)
 
     def listed(self) -> list[TokenInfo]:

@@ -11,7 +11,7 @@ import click
 
 from ..api.access import Authenticate, Identity
 from ..api.addresses import DEFAULT_LISTEN, Address, is_loopback
-from ..api.credentials import operator_token, self_signed
+from ..api.credentials import check_certificate, given_token, operator_token, self_signed
 from ..store.cpuset import CpuSet
 from ..store.errors import Invalid
 from .loading import BUILT_IN, load_policy
@@ -89,6 +89,9 @@ def run_server(
 
     if bool(tls_cert) != bool(tls_key) or (tls_cert and plain_http):
         raise Invalid("give --tls-cert and --tls-key together, and neither with --plain-http")
+    if tls_cert and tls_key:
+        check_certificate(tls_cert, tls_key)
+    given_token()
     address = Address.claim(listen)
     load_policy(policy)
     if audience is not None:

@@ -42,6 +42,8 @@ def place(state: State, request: Request) -> list[Event]:
 def is_repeat(state: State, request: Request) -> bool:
     """Whether this very request has its allocation. Another one under the same UID is an error."""
     held = state.allocations.get(request.pod.uid)
+    if held and held.request.withholds:  # A plan may have isolated it since.
+        request = replace(request, cores="isolate")
     if held and held.request != request:
         raise already_allocated(held)
     return held is not None

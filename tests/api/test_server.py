@@ -112,6 +112,7 @@ def test_reads_go_on_while_a_policy_hangs_and_other_writers_are_told(node, tmp_p
         (["--reserved", "0-15", "--strict-reservation"], "shared pool"),
         (["--listen", "nonsense"], "not an address"),
         (["--tls-cert", "only.crt"], "--tls-key"),
+        (["--tls-cert", "no.crt", "--tls-key", "no.key"], "cannot use no.crt"),
     ],
 )
 def test_a_bad_option_is_named_before_anything_is_written(node, tmp_path, options, named):

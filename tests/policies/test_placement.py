@@ -5,7 +5,7 @@ from itertools import permutations
 import pytest
 from msgspec.structs import replace
 
-from numaledger import Container, CpuSet, Invalid, NumaNode, Release, Unsafe
+from numaledger import Container, CpuSet, Invalid, Move, NumaNode, Release, Unsafe
 from numaledger.pods import read_manifests, to_request
 from numaledger.policies import place
 from numaledger.store.shapes import SHAPES, grid
@@ -233,3 +233,8 @@ def test_a_slice_stays_on_one_node_if_it_can():
     pod = request("pod", 10, containers=slices, numa={0: 4, 1: 6})
     state = placed(empty(grid(sockets=2, l3_per_node=2, cores_per_l3=2)), pod)
     assert len(state.topology.nodes_of(state.cpus_of("pod", "large"))) == 1
+
+
+def test_a_pod_that_a_plan_has_isolated_may_still_repeat_its_request():
+    state = placed(empty(), request("db", 1)).after(Move("db", CpuSet("1"), "isolate"))
+    assert place(state, request("db", 1)) == []
