@@ -6,8 +6,9 @@ from flask import Response, request
 
 from ..pods import read_manifests, to_request
 from ..policies import resize
-from ..store.decisions import Release
-from ..store.errors import Invalid, Unsafe
+from ..store.allocation import Allocation
+from ..store.decisions import Event, Release
+from ..store.errors import Invalid, NotFound, Unsafe
 from ..store.request import Request
 from ..store.state import State
 from .answers import PodAllocation, Written
@@ -41,7 +42,9 @@ BODY = {"schema": {"anyOf": [reference(Request), MANIFEST]}}
 )
 def allocate(dry_run: bool) -> Response:
     """Place a request or a Pod: 201, 200 for a repeat or a dry run, or 409 for a refusal"""
-    documents = [json_body()] if request.is_json else read_manifests(raw_body())
+    documents = [json_body()] if request.is_json else []
+    if not documents or (isinstance(documents[0], dict) and "items" in documents[0]):
+        documents = read_manifests(raw_body())
     if len(documents) > 1:
         raise Invalid(f"the body holds {len(documents)} pods; send one in each call")
     wanted = to_request(documents[0])
@@ -59,7 +62,7 @@ def allocate(dry_run: bool) -> Response:
 def read(uid: str) -> Response:
     """A pod's allocation"""
     state = node().ledger.state
-    held, beat = state.allocation(uid), heartbeat(state)
+    held, beat = _held(state, uid), heartbeat(state)
     return tagged(state, lambda state: PodAllocation.of(state, held.pod.uid, beat), beat)
 
 
@@ -69,7 +72,7 @@ def read(uid: str) -> Response:
 @answers(PodAllocation)
 def change_size(uid: str, cpus: float, dry_run: bool) -> Response:
     """Resize a pod in place"""
-    state = decide(resize, uid, cpus, dry_run=dry_run).state
+    state = decide(_resize, uid, cpus, dry_run=dry_run).state
     return answer(PodAllocation.of(state, state.allocation(uid).pod.uid, heartbeat(state)))
 
 
@@ -82,8 +85,20 @@ def give_back(uid: str, reason: str, dry_run: bool) -> Response:
     return answer(Written(commit.state.seq, dry_run, commit.events))
 
 
+def _held(state: State, pod: str) -> Allocation:
+    """A bare name will not do here: it could be the UID of an earlier pod, which is gone."""
+    held = state.allocation(pod)
+    if pod not in (held.pod.uid, str(held.pod)):
+        raise NotFound(f"no pod has the UID {pod!r}; did you mean {held.pod}?", "unknown_pod")
+    return held
+
+
+def _resize(state: State, pod: str, cpus: float) -> list[Event]:
+    return resize(state, _held(state, pod).pod.uid, cpus)
+
+
 def _release(state: State, pod: str, reason: str) -> Release:
-    held, beat = state.allocation(pod), heartbeat(state)
+    held, beat = _held(state, pod), heartbeat(state)
     if beat and beat.alive and held.pod.uid in beat.running:
         raise Unsafe(
             f"{held.pod} is still running; delete the pod, and the agent will release it", "running"

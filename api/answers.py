@@ -8,11 +8,10 @@ from msgspec import Struct
 
 from ..kube.heartbeat import Heartbeat
 from ..store.cpuset import NO_CPUS, CpuSet
-from ..store.decisions import Event, Move
+from ..store.decisions import Event
 from ..store.request import Qos, Request
 from ..store.selectors import Pod
 from ..store.state import State
-from ..store.words import in_bytes, node_list
 from .enforcement import Actual, Enforcement
 
 
@@ -48,7 +47,7 @@ class PodAllocation(Struct):
             withheld=held.withheld,
             held_for_init=held.held_for_init if containers else NO_CPUS,
             lent=held.cpus & state.reclaim if request.lend else NO_CPUS,
-            degraded=state.degraded.get(uid, ()),
+            degraded=state.degradations(uid),
             warnings=request.unsupported + held.unmet,
             since=held.since,
             request=request,
@@ -136,18 +135,6 @@ class Pools(Written):
     reclaim: CpuSet
     headroom: int
     numa_nodes: Sequence[NodeAssignment]
-
-
-def memory_warning(move: Move) -> str | None:
-    """What becomes of a pod's pages when it leaves a node."""
-    if not (left := sorted(set(move.previous_nodes) - set(move.numa_nodes))):
-        return None
-    if move.memory:
-        amount = in_bytes(sum(move.memory.values()))
-        return (
-            f"{move.pod}: up to {amount} of pages migrate from {node_list(left)}, which stalls it"
-        )
-    return f"{move.pod}: its memory is not bound, so the pages on {node_list(left)} stay remote"
 
 
 class EventPage(Struct):

@@ -6,7 +6,8 @@ from ..policies import Relocation, rebalance, reclaim
 from ..policies.moves import memory_warning
 from ..policies.plans import Plan
 from ..store.cpuset import CpuSet
-from ..store.decisions import Move
+from ..store.decisions import Move, Reclaim
+from ..store.state import State
 from .access import needs
 from .answers import PodAllocation, Pools, Rebalanced, by_node
 from .openapi import answers
@@ -55,6 +56,12 @@ def plan(goal: str, **given: object) -> Response:
 @answers(Pools)
 def size_pools(usage: dict[str, float], dry_run: bool) -> Response:
     """Size the reclaim pools"""
-    events, state, _ = decide(reclaim, usage, dry_run=dry_run)
+    events, state, _ = decide(_reclaim, usage, dry_run=dry_run)
     pool = state.reclaim
     return answer(Pools(state.seq, dry_run, events, pool, len(pool), by_node(state)))
+
+
+def _reclaim(state: State, usage: dict[str, float]) -> list[Reclaim]:
+    """A figure may be given by `namespace/name`. One for a pod that has just left is ignored."""
+    uids = {str(held.pod): uid for uid, held in state.allocations.items()}
+    return reclaim(state, {uids.get(pod, pod): cpus for pod, cpus in usage.items()})

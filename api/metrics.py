@@ -43,7 +43,7 @@ class Metrics(Collector):
             return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
-        for event in self._ledger.events(after=self._counted):
+        for event in self._ledger.events(after=max(self._counted, self._ledger.first - 1)):
             self._kinds[event.kind] += 1
             if isinstance(event, Refuse):
                 self._codes[event.code] += 1

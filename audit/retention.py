@@ -20,7 +20,7 @@ def prune(ledger: Ledger, until: int | datetime, archive: str | PathLike[str]) -
 
     If it is killed at any point, the same call finishes the job.
     """
-    check_apart(archive := Path(archive), ledger.path)
+    check_apart(archive := Path(archive))
     pruning.sweep(ledger)
     first, last = ledger.first, bounds(ledger, None, until).closing.seq
     if not archive.exists():

@@ -15,13 +15,13 @@ from ..store.cpuset import CpuSet
 from ..store.errors import LedgerError
 from ..store.words import count
 from .loading import BUILT_IN, load_policy
-from .options import CPUS, FILE, Command, option, sysfs_option
+from .options import CPUS, FILE, Command, sysfs_option
 from .output import safe, say
 
 ACTOR = "numaledger-agent"
 LOCK_SECONDS = 0.4  # A container may be waiting, so a busy ledger is tried again later.
 PATH = click.Path(path_type=Path)
-db_option = option("--db", type=FILE, required=True, help="The node's ledger.")
+db_option = click.option("--db", type=FILE, required=True, help="The node's ledger.")
 
 
 def host_options(command: Command) -> Command:
@@ -30,20 +30,24 @@ def host_options(command: Command) -> Command:
         ("--cgroup-root", "/sys/fs/cgroup", "Where the node's cgroups are mounted."),
         ("--kubelet-dir", "/var/lib/kubelet", "The folder with the kubelet's cpu_manager_state."),
     ):
-        add = option(name, type=PATH, default=default, show_default=True, help=described)
+        add = click.option(name, type=PATH, default=default, show_default=True, help=described)
         command = add(command)
     return command
 
 
 @click.command()
 @db_option
-@option("--node", required=True, help="This node's name in the cluster.")
+@click.option("--node", required=True, help="This node's name in the cluster.")
 @sysfs_option
-@option("--reserved", type=CPUS, help="The system's CPUs; '' for none. At first, the first core.")
-@option("--enforce", is_flag=True, help="Pin containers. Without it, the agent only records.")
-@option("--reclaim", is_flag=True, help="Lend idle CPUs to best-effort pods. Needs --enforce.")
-@option("--policy", default=BUILT_IN, metavar="MODULE:FUNCTION", help="Place pods with it.")
-@option(
+@click.option(
+    "--reserved", type=CPUS, help="The system's CPUs; '' for none. At first, the first core."
+)
+@click.option("--enforce", is_flag=True, help="Pin containers. Without it, the agent only records.")
+@click.option(
+    "--reclaim", is_flag=True, help="Lend idle CPUs to best-effort pods. Needs --enforce."
+)
+@click.option("--policy", default=BUILT_IN, metavar="MODULE:FUNCTION", help="Place pods with it.")
+@click.option(
     "--privileged-namespace",
     multiple=True,
     help="Its pods' annotations may ask for more than their resources do.",

@@ -9,7 +9,7 @@ from ..store.errors import Invalid, LedgerError
 from ..store.request import Request
 from ..store.words import count, node_list
 from .history import print_events
-from .options import dry_run_option, on_node, option, segment
+from .options import dry_run_option, on_node, segment
 from .output import finish, name_of, say, warn
 
 if TYPE_CHECKING:
@@ -34,6 +34,10 @@ FATAL = {"unreachable", "unauthorized", "forbidden", "busy", "damaged", "storage
 def allocate(client: "Client", files: list[BinaryIO], dry_run: bool, as_json: bool) -> None:
     """Give pods their CPUs. Exits 1 if any is refused, after trying them all."""
     requests = [request for file in files for request in _read(file)]
+    by_uid = {request.pod.uid: request for request in requests}
+    for request in requests:
+        if request != by_uid[request.pod.uid]:
+            raise Invalid(f"{request.pod} is given twice, asking for different things")
     if dry_run and len(requests) > 1:
         warn("a dry run tries each pod alone, so two may show the same CPUs")
     results = []
@@ -79,7 +83,7 @@ def resize(client: "Client", pod: str, cpus: str, dry_run: bool, as_json: bool) 
 
 @click.command()
 @click.argument("pod")
-@option("--reason", help="Why, for the record.")
+@click.option("--reason", help="Why, for the record.")
 @dry_run_option
 @on_node()
 def release(client: "Client", pod: str, reason: str | None, dry_run: bool, as_json: bool) -> None:

@@ -37,7 +37,12 @@ Ctrl-C stops it.
 
 
 @click.command()
-@click.option("--db", type=FILE, help="Keep the sample ledger here; else it goes when this stops.")
+@click.option(
+    "--db",
+    type=FILE,
+    allow_from_autoenv=False,
+    help="Keep the sample ledger here; else it goes when this stops.",
+)
 @server_options
 def demo(db: Path | None, **options: Any) -> None:
     """Serve a sample node. Nothing on this machine is read or pinned."""

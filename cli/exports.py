@@ -16,10 +16,10 @@ from ..audit.heads import parse_head, parse_key
 from ..audit.reading import Source
 from ..audit.tables import MEDIA_TYPES, converted
 from ..audit.verifying import Verified
-from ..store.errors import Damaged, Invalid
+from ..store.errors import Damaged, Invalid, LedgerError
 from ..store.files import check_apart, whole_file
 from ..store.records import to_json
-from .options import FILE, Command, on_node, option
+from .options import FILE, Command, on_node
 from .output import print_json, say, warn
 
 if TYPE_CHECKING:
@@ -30,8 +30,12 @@ def on_exports(command: Command) -> Command:
     """Any number of exports, and what to hold them to."""
     path = click.Path(dir_okay=False, allow_dash=True)
     for decorate in (
-        option("--head", "kept", type=FILE, help="An earlier head, which must be on the chain."),
-        option("--key", metavar="PUBLIC_KEY", help="The key that must have signed, or its file."),
+        click.option(
+            "--head", "kept", type=FILE, help="An earlier head, which must be on the chain."
+        ),
+        click.option(
+            "--key", metavar="PUBLIC_KEY", help="The key that must have signed, or its file."
+        ),
         click.argument("export", nargs=-1, type=path),
     ):
         command = decorate(command)
@@ -62,7 +66,9 @@ def plain(record: object) -> Any:
 
 @click.command()
 @click.option("-o", "--output", default="-", metavar="OUT", help="A file; else standard output.")
-@option("--format", "file_format", type=click.Choice([*MEDIA_TYPES]), help="Else OUT's ending.")
+@click.option(
+    "--format", "file_format", type=click.Choice([*MEDIA_TYPES]), help="Else OUT's ending."
+)
 @click.option("--since", metavar="SEQ|TIME", help="Start here, with the state before it.")
 @click.option("--until", metavar="SEQ|TIME", help="Stop here.")
 @click.option("--pod", help="A UID, or namespace/name. Any filter makes the export partial.")
@@ -107,7 +113,9 @@ def verify(client: "Client | None", export: Sequence[str], as_json: bool, **trus
         raise click.UsageError("give an export, --db FILE or --server URL")
     try:
         found = evidence_of([client.lines("/v1/export")] if client else export, **trusted).verify()
-    except Damaged as error:
+    except LedgerError as error:
+        if error.code != Damaged.code:  # A server's answer has the code, but not the class.
+            raise
         if as_json:
             print_json({"sound": False, "detail": str(error), **error.numbers})
         warn(": ".join(filter(None, [error.numbers.get("file"), str(error)])), "not sound")
@@ -148,7 +156,6 @@ def _destination(output: str) -> Iterator[IO[bytes]]:
         with click.open_file(output, "wb") as stream:
             yield stream
         return
-    if db := click.get_current_context().params["db"]:
-        check_apart(Path(output), db)
+    check_apart(Path(output))
     with whole_file(Path(output).resolve(), overwrite=True) as partial, partial.open("wb") as file:
         yield file

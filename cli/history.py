@@ -19,8 +19,7 @@ TIME = "RFC 3339, a date, or an age such as 15m."
 
 
 @click.command()
-@click.option("--pod", help="A UID, or namespace/name.")
-@click.option("--name", help="A pod's name, in any namespace.")
+@click.option("--pod", help="A UID, namespace/name, or a name in any namespace.")
 @click.option("--namespace")
 @click.option("--kind", multiple=True, help="allocate, release, refuse, move and so on.")
 @click.option("--cpu", type=int, help="Events that gave or took this CPU.")
@@ -48,6 +47,9 @@ def history(
     ordered = limit or filters["order"] == "desc"
     if (last and (ordered or filters["after"])) or (follow and (ordered or filters["until"])):
         raise click.UsageError("--last and --follow list up to the latest event, oldest first")
+    pod = filters["pod"]
+    if pod and "/" not in pod and not client.get("/v1/events", pod=pod, limit=1)["events"]:
+        filters["name"] = filters.pop("pod")
     if follow:
         (_print_as_lines if as_json else print_events)(_following(client, last, filters))
     else:
@@ -67,7 +69,7 @@ def _latest(client: "Client", last: int, filters: dict[str, Any]) -> Iterable[An
 
 def _following(client: "Client", last: int | None, filters: dict[str, Any]) -> Iterator[Any]:
     """Like `tail -f`: the latest ten, unless told where to start, and then each new one."""
-    seq = client.get("/v1/events", order="desc", limit=1)["events"][0]["seq"]
+    seq = client.get("/v1/assignment")["seq"]
     told = not last and (filters["since"] or filters["after"] is not None)
     for event in _listed(client, None, filters) if told else _latest(client, last or 10, filters):
         seq = max(seq, event["seq"])

@@ -51,7 +51,7 @@ class Commands(click.Group):
         command: click.Command = pkgutil.resolve_name(
             f"{__package__}.{COMMANDS[cmd_name]}:{cmd_name.replace('-', '_')}"
         )
-        return command
+        return _with_variables(command)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -61,6 +61,17 @@ class Commands(click.Group):
         except (LedgerError, OSError) as error:
             warn(error, "error")
             ctx.exit(1)
+
+
+def _with_variables(command: click.Command) -> click.Command:
+    """Let `NUMALEDGER_<NAME>` set each option, under the same name for every command."""
+    for option in command.params:
+        if isinstance(option, click.Option) and option.allow_from_autoenv:
+            name = next(name for name in option.opts if name.startswith("--"))
+            option.envvar = f"NUMALEDGER_{name[2:].upper().replace('-', '_')}"
+    for subcommand in getattr(command, "commands", {}).values():
+        _with_variables(subcommand)
+    return command
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

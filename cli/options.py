@@ -10,18 +10,11 @@ import click
 from click.core import ParameterSource
 
 from ..store.cpuset import CpuSet
-from ..store.errors import Invalid
+from ..store.errors import Invalid, LedgerError
+from .output import print_json
 
 Command = Callable[..., None]
 FILE = click.Path(dir_okay=False, path_type=Path)
-
-
-def option(*names: str, **settings: Any) -> Callable[[Command], Command]:
-    """An option that `NUMALEDGER_<NAME>` sets too, whichever the command."""
-    name = next(name for name in names if name.startswith("--")).partition("/")[0]
-    return click.option(
-        *names, envvar=f"NUMALEDGER_{name[2:].upper().replace('-', '_')}", **settings
-    )
 
 
 class Cpus(click.ParamType[CpuSet]):
@@ -35,14 +28,16 @@ class Cpus(click.ParamType[CpuSet]):
 
 
 CPUS = Cpus()
-json_option = option("--json", "as_json", is_flag=True, help="Print JSON.")
-dry_run_option = option("--dry-run", is_flag=True, help="Show the outcome, and write nothing.")
-sysfs_option = option(
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Show the outcome, and write nothing."
+)
+sysfs_option = click.option(
     "--sysfs",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="The folder that stands for /sys.",
 )
-plain_http_option = option("--plain-http", is_flag=True, help="Allow HTTP beyond loopback.")
+plain_http_option = click.option("--plain-http", is_flag=True, help="Allow HTTP beyond loopback.")
 
 
 def segment(text: str) -> str:
@@ -54,16 +49,21 @@ def on_node(required: bool = True) -> Callable[[Command], Command]:
     """Give a command a `client` for the ledger at `--db`, or the server at `--server`."""
 
     def decorate(command: Command) -> Command:
-        @option("--db", type=FILE, help="A ledger on this machine.")
-        @option("--server", metavar="URL", help="A server. Its token is NUMALEDGER_TOKEN.")
-        @option("--token-file", type=FILE, help="Read the server's token from this file.")
-        @option("--ca-file", type=FILE, help="Trust this certificate.")
+        @click.option("--db", type=FILE, help="A ledger on this machine.")
+        @click.option("--server", metavar="URL", help="A server. Its token is NUMALEDGER_TOKEN.")
+        @click.option("--token-file", type=FILE, help="Read the server's token from this file.")
+        @click.option("--ca-file", type=FILE, help="Trust this certificate.")
         @plain_http_option
         @json_option
         @wraps(command)
         def connected(db: Path | None, server: str | None, **options: Any) -> None:
             remote = {key: options.pop(key) for key in ("token_file", "ca_file", "plain_http")}
-            command(client=_connect(db, server, required, remote), **options)
+            try:
+                command(client=_connect(db, server, required, remote), **options)
+            except LedgerError as error:
+                if options["as_json"]:
+                    print_json({"code": error.code, "detail": str(error), "numbers": error.numbers})
+                raise
 
         return connected
 

@@ -11,7 +11,7 @@ import click
 
 from ..store.cpuset import CpuSet
 from .history import print_events
-from .options import CPUS, Command, dry_run_option, on_node, option
+from .options import CPUS, Command, dry_run_option, on_node
 from .output import finish, print_json, print_table, say, warn
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ FIGURES = {
     "sharing_cores": "pods sharing a core",
     "degraded": "degraded pods",
 }
-reason_option = option("--reason", help="Why, for the record.")
+reason_option = click.option("--reason", help="Why, for the record.")
 
 
 @click.group()
@@ -39,7 +39,7 @@ def rebalance() -> None:
 
 @rebalance.command()
 @click.argument("moves", nargs=-1, required=True, metavar="POD=CPUS|POD=node:N...")
-@option("--reason", required=True, help="Why, for the record.")
+@click.option("--reason", required=True, help="Why, for the record.")
 @click.option("--expect-seq", type=int, help="Move only if the node has not changed since this.")
 @dry_run_option
 @on_node()
@@ -82,7 +82,9 @@ def planning(describe: Callable[..., Goal]) -> Command:
     """Make a command of a function that says what its goal takes: show the plan, ask, apply."""
 
     @reason_option
-    @click.option("--yes", "-y", is_flag=True, help="Apply the plan without asking.")
+    @click.option(
+        "--yes", "-y", is_flag=True, allow_from_autoenv=False, help="Apply the plan without asking."
+    )
     @dry_run_option
     @on_node()
     @wraps(describe)

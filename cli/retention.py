@@ -12,10 +12,10 @@ from ..store.ledger import Ledger
 from ..store.state import State
 from ..store.times import parse_moment
 from .exports import evidence_of, on_exports, plain, tell_of_signer
-from .options import FILE, json_option, option
+from .options import FILE, json_option
 from .output import print_json, say
 
-db_option = option("--db", type=FILE, required=True, help="A ledger on this machine.")
+db_option = click.option("--db", type=FILE, required=True, help="A ledger on this machine.")
 
 
 @click.command()

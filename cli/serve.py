@@ -13,21 +13,29 @@ from ..api.access import Authenticate, Identity
 from ..api.addresses import DEFAULT_LISTEN, Address, is_loopback
 from ..api.credentials import check_certificate, given_token, operator_token, self_signed
 from ..store.cpuset import CpuSet
-from ..store.errors import Invalid
+from ..store.errors import Damaged, Invalid
 from .loading import BUILT_IN, load_policy
-from .options import CPUS, FILE, Command, option, plain_http_option, sysfs_option
+from .options import CPUS, FILE, Command, plain_http_option, sysfs_option
 from .output import say, warn
 
-listen_option = option("--listen", default=DEFAULT_LISTEN, metavar="HOST:PORT", show_default=True)
+listen_option = click.option(
+    "--listen", default=DEFAULT_LISTEN, metavar="HOST:PORT", show_default=True
+)
 
 
 def server_options(command: Command) -> Command:
     for add in (
-        option("--policy", default=BUILT_IN, metavar="MODULE:FUNCTION", help="Place pods with it."),
+        click.option(
+            "--policy", default=BUILT_IN, metavar="MODULE:FUNCTION", help="Place pods with it."
+        ),
         plain_http_option,
-        option("--tls-name", multiple=True, help="Another name for the self-signed certificate."),
-        option("--tls-key", type=FILE, help="That certificate's private key."),
-        option("--tls-cert", type=FILE, help="Serve TLS with this, not a self-signed certificate."),
+        click.option(
+            "--tls-name", multiple=True, help="Another name for the self-signed certificate."
+        ),
+        click.option("--tls-key", type=FILE, help="That certificate's private key."),
+        click.option(
+            "--tls-cert", type=FILE, help="Serve TLS with this, not a self-signed certificate."
+        ),
         listen_option,
     ):
         command = add(command)
@@ -35,19 +43,27 @@ def server_options(command: Command) -> Command:
 
 
 @click.command()
-@option("--db", type=FILE, required=True, help="The ledger. It is created if there is none.")
+@click.option("--db", type=FILE, required=True, help="The ledger. It is created if there is none.")
 @sysfs_option
-@option("--node", help="The node's name. A new ledger takes the host name.")
-@option("--reserved", type=CPUS, help="The system's CPUs; '' for none. At first, the first core.")
-@option("--cordoned", type=CPUS, help="CPUs that no pod may be dedicated; '' for none.")
-@option(
+@click.option("--node", help="The node's name. A new ledger takes the host name.")
+@click.option(
+    "--reserved", type=CPUS, help="The system's CPUs; '' for none. At first, the first core."
+)
+@click.option("--cordoned", type=CPUS, help="CPUs that no pod may be dedicated; '' for none.")
+@click.option(
     "--strict-reservation/--no-strict-reservation",
     default=None,
     help="Keep shared pods off the reserved CPUs.",
 )
-@option("--memory-reserve", metavar="QUANTITY", help="Never bound, on each node. At first, 256Mi.")
-@option("--cluster-sign-in", is_flag=True, help="Also accept Kubernetes tokens, with RBAC's roles.")
-@option("--audience", default="numaledger", show_default=True, help="Whom those tokens are for.")
+@click.option(
+    "--memory-reserve", metavar="QUANTITY", help="Never bound, on each node. At first, 256Mi."
+)
+@click.option(
+    "--cluster-sign-in", is_flag=True, help="Also accept Kubernetes tokens, with RBAC's roles."
+)
+@click.option(
+    "--audience", default="numaledger", show_default=True, help="Whom those tokens are for."
+)
 @server_options
 def serve(db: Path, sysfs: Path | None, memory_reserve: str | None, **options: Any) -> None:
     """Serve a node's REST API. Settings that are not given stay as the ledger has them."""
@@ -100,7 +116,10 @@ def run_server(
         if not audience:
             raise Invalid("--audience must name whom Kubernetes tokens are made for")
         connect().close()
-    prepare()
+    try:
+        prepare()
+    except Damaged as error:
+        warn(f"{error}. Until then, only the history before it is served", "damaged")
     token, token_place = operator_token(db.resolve())
     tls = (tls_cert, tls_key) if tls_cert and tls_key else None
     if not (tls or plain_http or is_loopback(address.host)):

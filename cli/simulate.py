@@ -27,7 +27,7 @@ from ..store.state import State
 from ..store.topology import Topology
 from ..store.words import count, cpu_list, node_list
 from .loading import BUILT_IN, load_policy
-from .options import CPUS, FILE, json_option, option, sysfs_option
+from .options import CPUS, FILE, json_option, sysfs_option
 from .output import print_json, print_table, say
 
 FEWEST_CPUS = 4  # With fewer to give, a policy has next to no choice.
@@ -37,7 +37,7 @@ COUNTS = ("placed", "refused", "avoidable", *RARE, "numa_splits", "l3_splits", "
 
 @click.command(context_settings={"show_default": True})
 @click.argument("export", type=FILE, required=False)
-@option(
+@click.option(
     "--policy",
     "names",
     metavar="MODULE:FUNCTION",
@@ -46,12 +46,14 @@ COUNTS = ("placed", "refused", "avoidable", *RARE, "numa_splits", "l3_splits", "
     help="Repeat it to compare others with the first.",
 )
 @sysfs_option
-@option("--shape", type=click.Choice([*SHAPES]), help="A made-up machine: its sockets and CPUs.")
-@option("--reserved", type=CPUS, help="'' for none. Else the export's, or the first core.")
-@option("--seed", default=0, help="Chooses the synthetic trace.")
-@option("--arrivals", type=click.IntRange(1), default=1000, help="How many synthetic pods.")
-@option("--load", default=0.8, help="The share of the CPUs that they ask for, on average.")
-@option("--numa", type=click.Choice(get_args(NumaMode)), default="prefer", help="Their mode.")
+@click.option(
+    "--shape", type=click.Choice([*SHAPES]), help="A made-up machine: its sockets and CPUs."
+)
+@click.option("--reserved", type=CPUS, help="'' for none. Else the export's, or the first core.")
+@click.option("--seed", default=0, help="Chooses the synthetic trace.")
+@click.option("--arrivals", type=click.IntRange(1), default=1000, help="How many synthetic pods.")
+@click.option("--load", default=0.8, help="The share of the CPUs that they ask for, on average.")
+@click.option("--numa", type=click.Choice(get_args(NumaMode)), default="prefer", help="Their mode.")
 @json_option
 def simulate(
     export: Path | None,

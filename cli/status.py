@@ -12,7 +12,7 @@ from ..store.cpuset import CpuSet, union
 from ..store.records import conform
 from ..store.topology import NumaNode, Topology
 from ..store.words import in_bytes
-from .options import on_node, option
+from .options import on_node
 from .output import name_of, print_json, print_table, say, warn, when
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ MARKS = {
 
 
 @click.command()
-@option("--at", metavar="SEQ|TIME", help="The node as it was: 41, 15m, 2027-01-31T02:41Z.")
+@click.option("--at", metavar="SEQ|TIME", help="The node as it was: 41, 15m, 2027-01-31T02:41Z.")
 @on_node()
 def status(client: "Client", at: str | None, as_json: bool) -> None:
     """Show who has each CPU, by NUMA node and core."""

@@ -25,6 +25,7 @@ from .store.errors import (
     NotALedger,
     NotFound,
     PolicyFailed,
+    Pruned,
     Refused,
     Stale,
     StorageFailed,
@@ -52,7 +53,7 @@ else:
 __all__ = [
     "Allocate", "Allocation", "Busy", "Commit", "Configure", "Container", "CpuSet", "Damaged",
     "Event", "Expression", "Invalid", "Ledger", "LedgerError", "Move", "NewerVersion", "NotALedger",
-    "NotFound", "NumaNode", "Observe", "Pod", "PolicyFailed", "Reclaim", "Refuse", "Refused",
-    "Release", "Request", "Resize", "Stale", "State", "StorageFailed", "Term", "Topology", "Unsafe",
-    "pack",
+    "NotFound", "NumaNode", "Observe", "Pod", "PolicyFailed", "Pruned", "Reclaim", "Refuse",
+    "Refused", "Release", "Request", "Resize", "Stale", "State", "StorageFailed", "Term",
+    "Topology", "Unsafe", "pack",
 ]  # fmt: skip

@@ -34,6 +34,7 @@ class Database:
         self._reading = threading.Lock()
         if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises if it may not look)
             raise NotALedger(f"there is no ledger at {path}")
+        self._inode = path.stat().st_ino
         engine = create_engine(
             URL.create("sqlite", database=path.as_uri(), query={"uri": "true", "mode": "rw"}),
             poolclass=NullPool,
@@ -127,6 +128,7 @@ class Database:
     def write(self, *inserts: Insert) -> None:
         """Durably insert all of the rows or none, while holding the lock."""
         writer = self._writer
+        self._check_in_place()
         try:
             if len(inserts) == 1 and len(inserts[0][1]) == 1:
                 writer.executemany(*inserts[0])  # One statement is a transaction of its own.
@@ -164,6 +166,16 @@ class Database:
         with self.lock.closing(self.timeout), self._reading:
             for connection in self._connections:
                 connection.close()
+
+    def _check_in_place(self) -> None:
+        """SQLite would go on committing to a file that has lost its name, and all would be lost."""
+        with suppress(OSError):
+            if self.path.stat().st_ino == self._inode:
+                return
+        raise StorageFailed(
+            f"{self.path} was deleted, moved or replaced, so nothing was written; "
+            "what it held can still be exported through this process"
+        )
 
     def _revision(self) -> str:
         if self._is_empty():  # Asked first, since another process may be creating it.

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .errors import Invalid
@@ -12,6 +12,7 @@ from .errors import Invalid
 COMPANIONS = (
     "", "-wal", "-shm", ".lock", ".queue", ".key", ".token", ".crt", ".crt.key", ".agent",
 )  # fmt: skip
+SQLITE_HEADER = b"SQLite format 3"
 
 
 @contextmanager
@@ -43,6 +44,16 @@ def flush(path: Path) -> None:
         os.close(descriptor)
 
 
-def check_apart(path: Path, ledger: Path) -> None:
-    if str(path.resolve()) in (f"{ledger.resolve()}{ending}" for ending in COMPANIONS):
-        raise Invalid(f"{path} is one of the ledger's own files; choose another name")
+def check_apart(path: Path) -> None:
+    """Refuse a name that any ledger uses. One that has ever been written to has a lock file."""
+    name = str(path.resolve())
+    owners = [name.removesuffix(ending) for ending in COMPANIONS if name.endswith(ending)]
+    # The lock comes first: closing a file that this process has open as a ledger would unlock it.
+    if any(Path(f"{owner}.lock").exists() for owner in owners) or _is_database(path):
+        raise Invalid(f"{path} is one of a ledger's own files; choose another name")
+
+
+def _is_database(path: Path) -> bool:
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        return file.read(len(SQLITE_HEADER)) == SQLITE_HEADER
+    return False

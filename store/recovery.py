@@ -41,7 +41,7 @@ class Salvaged(NamedTuple):
 
 def backup(ledger: Ledger, target: str | PathLike[str]) -> State:
     """Copy a ledger that is in use to a new file, and check every hash of the copy."""
-    check_apart(target := Path(target), ledger.path)
+    check_apart(target := Path(target))
     _check_vacant(target)
     with whole_file(target) as partial:
         ledger._database.copy_to(partial)

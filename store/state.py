@@ -120,8 +120,12 @@ class State:
     @cached_property
     def degraded(self) -> Mapping[str, tuple[str, ...]]:
         """By UID, the rules that facts have broken for each pod."""
-        found = {uid: (*degradations(self._accounts, a),) for uid, a in self.allocations.items()}
+        found = {uid: self.degradations(uid) for uid in self.allocations}
         return FrozenDict({uid: causes for uid, causes in found.items() if causes})
+
+    def degradations(self, uid: str) -> tuple[str, ...]:
+        """`degraded` for one pod, without judging all the others."""
+        return tuple(degradations(self._accounts, self._accounts.allocation(uid)))
 
     def allocation(self, pod: str) -> Allocation:
         """The allocation of a UID, a `namespace/name` or a name, or `NotFound`."""

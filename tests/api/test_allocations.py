@@ -54,6 +54,22 @@ def test_a_body_saved_on_windows_is_read_however_it_is_labelled(api, kind):
     assert response.json()["cpus"] == "1,9"
 
 
+def test_a_list_of_one_pod_is_that_pod(api):
+    listing = {"apiVersion": "v1", "kind": "List", "items": [MANIFEST]}
+    assert api.post("/v1/allocations", json=listing).json()["cpus"] == "1,9"
+
+
+def test_the_uid_of_a_pod_that_is_gone_does_not_reach_another_of_that_name(api):
+    api.post("/v1/allocations", json={"pod": {"uid": "second", "name": "db"}, "cpus": 2})
+    assert problem(api.delete("/v1/allocations/db")) == (404, "unknown_pod")
+
+
+def test_usage_may_be_given_by_name(api):
+    allocate(api, "db", 4, lend=True)
+    api.post("/v1/reclaim", json={"usage": {"shop/db": "500m"}})
+    assert len(CpuSet(api.get("/v1/allocations/db").json()["lent"])) == 3
+
+
 def test_a_yaml_body_holds_one_pod(api):
     both = (ROOT / "examples/pods/shop.yaml").read_bytes()
     assert problem(api.post("/v1/allocations", content=both)) == (422, "invalid")

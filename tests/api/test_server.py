@@ -18,6 +18,7 @@ from tests.api.calls import allocate, body, cpus_by_pod, problem
 from tests.builders import D16, request
 from tests.machines import without, write_sysfs
 from tests.programs import TOKEN, run, serving
+from tests.store.steps import run_sql
 
 
 @pytest.fixture
@@ -59,6 +60,16 @@ def test_a_changed_machine_is_recorded_and_settings_that_hurt_a_pod_are_refused(
         assert "not online" in api.get("/v1/allocations/db").json()["degraded"][0]
         last = api.get("/v1/events?order=desc").json()["events"][0]
         assert (last["seq"], last["fact"], last["reserved"]) == (3, True, "0,8")
+
+
+def test_a_damaged_ledger_still_serves_the_history_before_the_damage(node):
+    with serving(*node) as server, server.client() as api:
+        allocate(api, "db")
+    run_sql(node[1], "UPDATE events SET body = replace(body, 'shop', 'ship')")
+    with serving(*node) as server, server.client() as api:
+        assert [event["seq"] for event in api.get("/v1/events").json()["events"]] == [1]
+        assert problem(api.get("/readyz")) == (503, "damaged")
+        assert problem(api.post("/v1/allocations", json=body("web"))) == (500, "damaged")
 
 
 def test_writers_in_the_server_and_beside_it_never_share_a_cpu(node):

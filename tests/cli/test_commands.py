@@ -79,6 +79,29 @@ def test_any_uid_can_be_released(cli, ledger, name):
     assert not ledger.state.allocations
 
 
+def test_a_bare_name_finds_a_pods_history_but_does_not_release_it(cli):
+    cli("allocate", "-f", SHOP)
+    assert "allocate" in cli("history", "--pod", "db").stdout
+    assert json.loads(cli("release", "db", "--json", status=1).stdout)["code"] == "unknown_pod"
+
+
+def test_any_option_can_come_from_the_environment(cli):
+    cli("allocate", NUMALEDGER_FILE=str(SHOP))
+    assert len(cli("history", NUMALEDGER_LIMIT="2").stdout.splitlines()) == 2
+
+
+def test_a_pod_given_twice_with_different_sizes_writes_nothing(cli, ledger):
+    text = "pod: {name: db}\ncpus: 2\n---\npod: {name: db}\ncpus: 4\n"
+    assert "twice" in cli("allocate", "-f", "-", stdin=text, status=1).stderr
+    assert ledger.state.seq == 1
+
+
+def test_an_export_replaces_no_other_ledger_nor_a_copy_of_one(cli, small, tmp_path):
+    cli("backup", "-o", tmp_path / "copy")
+    for target in small.path, f"{small.path}-wal", tmp_path / "copy":
+        assert "own files" in cli("export", "-o", target, status=1).stderr
+
+
 def test_history_pages_through_a_long_log(cli, ledger):
     (allocate,) = place(ledger.state, request("db"))
     ledger.append(*[allocate, Release("db")] * 1100)

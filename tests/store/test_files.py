@@ -165,3 +165,11 @@ with numaledger.Ledger.open(sys.argv[1]) as ledger:
 assert "alembic" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script, small.path], check=True)
+
+
+def test_nothing_is_acknowledged_once_the_file_is_gone_but_it_can_still_be_read(ledger):
+    ledger.configure(node="before")
+    ledger.path.unlink()
+    with pytest.raises(StorageFailed, match="deleted, moved or replaced"):
+        ledger.configure(node="after")
+    assert ledger.replay().node == "before"
