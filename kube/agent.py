@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ..policies import reclaim
 from ..store.calls import Policy
-from ..store.errors import Busy, Damaged, Invalid, LedgerError, Refused, StorageFailed, Unsafe
+from ..store.errors import LedgerError, Refused
 from ..store.ledger import Ledger
 from ..store.records import EMPTY
 from ..store.selectors import Pod
@@ -67,7 +67,9 @@ class Agent:
         self._reporter = Reporter(api, options.node, options.reclaim)
         self._books, self._presence = Books(ledger), Presence(ledger)
         self._usage = Usage(self._cgroups)
-        self._online, self._trouble = "", ""
+        self._trouble = ""
+        self._online: str | None = ""
+        self._awaited: Arrival | None = None
 
     def run(self) -> None:
         """Until `stop`. Pins that exist are adopted before the runtime can ask for new ones."""
@@ -97,10 +99,7 @@ class Agent:
             woken, arrival = self._wait()
             if sweep := time.monotonic() - swept >= SWEEP_SECONDS:
                 swept = time.monotonic()
-            unfinished = (
-                self._books.leavers or self._presence.lapse or self._containers.is_unsettled
-            )
-            if woken or sweep or unfinished or self._state() is not seen or self._was_replugged():
+            if woken or sweep or self._state() is not seen or self._has_work():
                 seen = self._state()
                 self._pass(arrival, sweep)
             else:
@@ -131,17 +130,18 @@ class Agent:
                 Sight(known, runtime, running, has_processes, arrival and arrival.pod), sweep
             )
             self._trouble = ""
-        except (Busy, Damaged, Invalid, StorageFailed) as error:
+        except LedgerError as error:
             self._presence.lapse = self._trouble = f"the agent could not record: {error}"
         finally:
-            if arrival:
-                arrival.decided.set()
+            awaited = self._awaited  # The pass that its fetch set off may have placed it already.
+            if awaited and (awaited is arrival or awaited.pod.uid in self._state().allocations):
+                awaited.decided.set()
         self._review()
         self._tell()
 
     def _write(self, sight: Sight, sweep: bool) -> None:
         options, containers = self._options, self._containers
-        self._notice_hotplug()
+        self._notice_hotplug(sweep)
         with containers.lock:
             events = list(containers.unrecorded)
         self._books.observe(events, sight)
@@ -185,6 +185,7 @@ class Agent:
         if pod.uid in self._state().allocations:
             return
         deadline, arrival = time.monotonic() + seconds, Arrival(pod, threading.Event())
+        self._awaited = arrival
         self._follower.fetch(pod, min(FETCH_SECONDS, seconds / 2))
         self._inbox.put(arrival)
         arrival.decided.wait(deadline - time.monotonic())
@@ -197,18 +198,25 @@ class Agent:
             self._last_state = self._ledger.state
         return self._last_state
 
-    def _was_replugged(self) -> bool:
-        return self._online_now() != self._online
+    def _has_work(self) -> bool:
+        """Of the kinds that nothing announces."""
+        return (
+            bool(self._presence.lapse)
+            or self._containers.is_unsettled
+            or self._online_now() != self._online
+            or not all(map(self._cgroups.is_populated, self._books.leavers))
+        )
 
     def _online_now(self) -> str:
         with suppress(OSError):
             return Path(self._last_state.config.sysfs, "devices/system/cpu/online").read_text()
         return ""
 
-    def _notice_hotplug(self) -> None:
+    def _notice_hotplug(self, sweep: bool) -> None:
+        """A CPU's files appear one by one, so the machine is read again until the next sweep."""
         if (online := self._online_now()) != self._online:
             self._ledger.configure(topology=Topology.from_sysfs(self._last_state.config.sysfs))
-            self._online = online
+            self._online = online if sweep else None
 
     def _adopt_reservation(self) -> None:
         try:
@@ -216,7 +224,7 @@ class Agent:
             self._ledger.configure(
                 reason="as the kubelet has it", **reservation(self._state(), checkpoint)
             )
-        except (Busy, Invalid, StorageFailed, Unsafe) as error:
+        except LedgerError as error:
             log.warning("cannot record the kubelet's reservation: %s", error)
 
     def _no_cgroups(self) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..store.calls import Policy
 from ..store.cpuset import CpuSet
 from ..store.decisions import Allocate, Event, Observe, Release, Resize
-from ..store.errors import Invalid, NotFound, Refused, Unsafe
+from ..store.errors import Busy, Damaged, Refused, StorageFailed
 from ..store.ledger import Ledger
 from ..store.selectors import Pod
 from ..store.state import State
@@ -49,10 +49,11 @@ class Books:
     def enforce(self, sight: Sight, policy: Policy) -> None:
         state = self._release(sight)
         claims = _active(sight) + _strangers(state, sight)
+        claims = [claim for claim in claims if not _is_as_claimed(state, claim)]
         for claim in claims:  # Pins that exist are entered before any CPU is given out.
-            found = sight.running.get(uid := claim.pod.uid)
-            unplaced = found and _wants_placing(state, claim) and not is_degraded(state, uid)
-            if unplaced and keep(state, claim, found or {}):
+            found = sight.running.get(uid := claim.pod.uid, {})
+            unplaced = _wants_placing(state, claim) and not is_degraded(state, uid)
+            if unplaced and keep(state, claim, found):
                 state = self._attempt(keep, claim, found)
         for claim in claims:
             if _wants_placing(state, claim):
@@ -86,8 +87,10 @@ class Books:
         except Refused as error:
             log.warning("%s", error)
             self.blocked[uid] = str(error)
-        except (Invalid, NotFound, Unsafe) as error:
-            log.warning("cannot record %s: %s", claim.pod, error)
+        except (Busy, Damaged, StorageFailed):
+            raise
+        except Exception as error:  # One bad pod must not hold up the others.
+            log.warning("cannot record %s: %r", claim.pod, error)
         self._tried[uid], state = inputs, self._ledger.state
         if uid in state.allocations:
             self.blocked.pop(uid, None)
@@ -121,6 +124,13 @@ def _strangers(state: State, sight: Sight) -> list[Claim]:
     if (pod := sight.arriving) and pod.uid not in {*known.claims, *state.allocations}:
         pods.append(pod)
     return [unfetched(pod) for pod in pods]
+
+
+def _is_as_claimed(state: State, claim: Claim) -> bool:
+    held = state.allocations.get(uid := claim.pod.uid)
+    return bool(held and held.request == claim.request) and not (
+        claim.fault or uid in state.observed
+    )
 
 
 def _wants_placing(state: State, claim: Claim) -> bool:

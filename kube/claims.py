@@ -16,6 +16,7 @@ from .client import Json
 from .pins import Container
 
 CRITICAL_PRIORITY = 2_000_000_000
+STATUSES = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
 STRANGER = Pod("anyone", "any namespace", "anyone")
 
 
@@ -46,7 +47,7 @@ def unfetched(pod: Pod) -> Claim:
 def read_claim(document: Json, privileged: Collection[str] = ()) -> Claim:
     """A pod that cannot be understood still runs, so it still has a claim."""
     pod, status = _identity(document["metadata"]), document.get("status") or {}
-    statuses = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
+    statuses = [one for group in STATUSES for one in status.get(group) or ()]
     claim = unfetched(pod)._replace(
         running=tuple(_running(pod, statuses)),
         started=status.get("phase") == "Running" or any(s.get("containerID") for s in statuses),

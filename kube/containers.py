@@ -28,6 +28,7 @@ class Containers:
         self._state, self._cgroups, self._enforce = state, cgroups, enforce
         self._tracks: dict[str, Track] = {}
         self._aimed_at, self._allowed = 0, Pin()
+        self._pools: object = None
         self._checked = datetime.now(UTC)
         self._overlapping_since: datetime | None = None
 
@@ -69,9 +70,7 @@ class Containers:
         """Read back those that may be wrong, and give the ones that need an update."""
         now, state = datetime.now(UTC), self._state()
         if everything or state.changed_seq != self._aimed_at:
-            self._aimed_at, self._allowed = state.changed_seq, self._cgroups.allowed()
-            for track in self._tracks.values():
-                self._aim(track, state)
+            self._aim_all(state, everything)
         unsure = [t for t in self._tracks.values() if everything or t.needs_reading(now)]
         lagging = [track for track in unsure if self._read_back(track, state, now)]
         self._note_overlap(lagging, state, now)
@@ -97,10 +96,20 @@ class Containers:
             self._aim(track, self._state())
         return track
 
+    def _aim_all(self, state: State, everything: bool) -> None:
+        """Most changes are one pod's arrival or departure, which leaves the others as they are."""
+        self._aimed_at, self._allowed = state.changed_seq, self._cgroups.allowed()
+        pools, allocations = (state.shared, state.reclaim, state.config), state.allocations
+        everything, self._pools = everything or pools != self._pools, pools
+        for track in self._tracks.values():
+            if everything or allocations.get(track.container.pod.uid) is not track.held:
+                self._aim(track, state)
+
     def _aim(self, track: Track, state: State, unallocated_too: bool = False) -> None:
         """A pod with no allocation is left as it is, for its pin may be worth keeping."""
         wanted = pin = Pin()
-        if unallocated_too or track.container.pod.uid in state.allocations:
+        track.held = state.allocations.get(track.container.pod.uid)
+        if track.held or unallocated_too:
             wanted = pin_for(state, track.container)
         if self._enforce and wanted.cpus:
             # A CPU or node that the kernel would refuse must not keep a container from starting.

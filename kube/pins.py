@@ -28,7 +28,11 @@ class Pin(NamedTuple):
     quota: int = 0
 
     def holds_in(self, found: "Pin") -> bool:
-        return all(wanted == had for wanted, had in zip(self, found, strict=True) if wanted)
+        return (
+            self.cpus.mask in (0, found.cpus.mask)
+            and self.mems.mask in (0, found.mems.mask)
+            and self.quota in (0, found.quota)
+        )
 
 
 def pin_for(state: State, container: Container) -> Pin:

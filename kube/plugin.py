@@ -91,7 +91,7 @@ class Plugin:
         return Created(adjust={"linux": nri.resources(pin)}, updates=nri.updates(others))
 
     def _update(self, payload: bytes) -> Any:
-        """The kubelet's resize would bring the quota back."""
+        """The runtime merges this into the kubelet's resize, which would bring the quota back."""
         change = Change.FromString(payload)
         container = container_of(change.pod, change.container, datetime.now(UTC))
         if quota := change.resources.cpu.quota.value:
@@ -99,7 +99,7 @@ class Plugin:
         with self._containers.lock:
             pin = self._containers.pin_now(container)
         self._changed()
-        return Updates(updates=nri.updates({container.id: pin}) if pin.quota == NO_QUOTA else ())
+        return Updates(updates=nri.updates({container.id: pin}))
 
     def _stop(self, payload: bytes) -> None:
         """Its pod keeps its CPUs: the container may be started again."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from ..store.allocation import Allocation
 from ..store.cpuset import NO_CPUS, CpuSet
 from ..store.decisions import NEVER, Observe, PodCode
 from .pins import Container, Pin
@@ -16,6 +17,7 @@ class Track:
 
     container: Container
     good: datetime | None  # The last time that it was known to be right.
+    held: Allocation | None = None
     wanted: CpuSet = NO_CPUS
     pin: Pin = field(default_factory=Pin)
     found: Pin | None = None
@@ -28,19 +30,21 @@ class Track:
     sent_at: datetime = NEVER  # Until it is seen to have been applied.
     raced_at: datetime = NEVER  # When an update was last sent before the one ahead of it showed.
     wrong_since: datetime | None = None
-    explained: set[CpuSet] = field(default_factory=set)  # Last right, or sent since.
+    explained: set[int] = field(default_factory=set)  # Masks: the last right, and those sent since.
 
     @property
     def is_due(self) -> bool:
         """The kernel is the judge. Until a container has a cgroup, what was sent stands in."""
+        if not self.pin.cpus and not self.pin.quota:
+            return False
         if self.found:
             return not self.pin.holds_in(self.found) or self._is_superseded
-        return self.in_runtime and any(self.pin) and self.pin != self.sent
+        return self.in_runtime and self.pin != self.sent
 
     @property
     def _is_superseded(self) -> bool:
         """The cgroup may look right only because an update that is now wrong has yet to land."""
-        return self.sent_at != NEVER and self.sent != self.pin
+        return self.sent_at != NEVER and self.sent != self.pin and bool(self.pin.cpus)
 
     def needs_reading(self, now: datetime) -> bool:
         return not self.settled or now - self.raced_at < GRACE
@@ -52,7 +56,7 @@ class Track:
         if self._is_superseded:
             self.raced_at = now
         self.sent, self.sent_at = self.pin, now
-        self.explained.add(self.pin.cpus)
+        self.explained.add(self.pin.cpus.mask)
         return self.pin
 
     def see(self, found: Pin, now: datetime) -> None:
@@ -61,7 +65,7 @@ class Track:
         if self.settled:
             self.good, self.was_settled, self.wrong_since, self.sent_at = now, True, None, NEVER
             if not self.needs_reading(now):
-                self.explained = {found.cpus}
+                self.explained = {found.cpus.mask}
         elif found != self.found or not self.wrong_since:
             self.wrong_since = now
         self.found = found
@@ -79,7 +83,7 @@ class Track:
             code, reason = "drift", "its cgroup differs from what the kubelet decided"
         elif not obstacle and now - (self.wrong_since or now) > GRACE:
             code, reason = "failed", self._failure()
-        elif cpus == self.wanted or cpus in self.explained:
+        elif cpus == self.wanted or cpus.mask in self.explained:
             if not obstacle:
                 return None
             code, reason = "pending", obstacle

@@ -20,11 +20,15 @@ class RunningAgent(ExitStack):
 
     def __enter__(self):
         self.start()
-        self.callback(lambda: print(self.output))
         self.callback(self.stop)
         self.ledger = self.enter_context(Ledger.open(self.db, actor="operator"))
         self.api = self.enter_context(client_of(self.ledger))
         return self
+
+    def __exit__(self, kind, *details):
+        if kind:
+            print(self.output)
+        return super().__exit__(kind, *details)
 
     @property
     def enforces(self):

@@ -135,6 +135,17 @@ def test_a_crashed_container_gets_its_cpus_again(node, agent):
     assert [event.kind for event in agent.events("db", after=agent.before)] == ["allocate"]
 
 
+def test_the_kubelet_s_resize_takes_effect_and_leaves_the_pin_without_a_quota(node, agent):
+    node.run_pod(manifest("db", cpu=1))
+    resources = {"requests": {"memory": "128Mi"}, "limits": {"memory": "128Mi"}}
+    patch = json.dumps({"spec": {"containers": [{"name": "main", "resources": resources}]}})
+    node.kubectl("patch", "pod/db", "--subresource=resize", "--patch", patch)
+    cgroup = node.cgroup("db", "memory")
+    limit = next(filter(Path.exists, (cgroup / "memory.max", cgroup / "memory.limit_in_bytes")))
+    eventually(lambda: int(limit.read_text()) == 128 * 2**20, "the new limit")
+    assert (node.allowed_now("db").cpus, quotas(node, "db")[0]) == (OWN, None)
+
+
 def test_only_a_pod_that_required_a_placement_is_kept_from_starting(node, agent):
     agent.ledger.append(give("squatter", str(OWN)))
     node.create_pod(manifest("strict", cpu=1, annotations={"numaledger/numa": "single"}))

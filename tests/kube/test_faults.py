@@ -1,6 +1,7 @@
 """What the real programs cannot be made to do on cue, or on a machine with two CPUs."""
 
 import json
+import resource
 import time
 
 import pytest
@@ -115,6 +116,17 @@ def test_a_pod_that_cannot_be_fetched_starts_on_the_shared_pool_and_is_pinned_la
     assert "could not be fetched" in rig.agent.allocation("db")["degraded"][0]
     rig.api.tell("ADDED", pod)
     assert rig.agent.shows("db", "applied", "2,10")["degraded"] == []
+
+
+def test_a_pod_that_meets_a_full_disk_starts_on_the_shared_pool_and_is_pinned_later(rig):
+    rig.run_pod("x", 2)
+    limits = resource.prlimit(pid := rig.agent.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (1, limits[1]))
+    rig.api.add(manifest("db", 2, annotations={"numaledger/numa": "single"}))
+    assert rig.runtime.start("db") == "0,2-8,10-15"
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, limits)
+    rig.agent.shows("db", "applied", "2,10")
+    assert "downtime" in rig.agent.codes()
 
 
 def test_the_runtime_is_answered_in_time_though_the_policy_hangs():
