@@ -97,7 +97,7 @@ class Client:
             filters["after"] = page["next"]
 
     def follow(self, after: int, **filters: object) -> Iterator[Any]:
-        """Each event after a seq, as it is written. A server that restarts is waited for."""
+        """Each event after a seq, as it is written. A server that restarts or is full is waited for."""
         while True:
             try:
                 for line in self.lines("/v1/events/stream", after=after, **filters):
@@ -108,7 +108,7 @@ class Client:
                         after = event["seq"]
                         yield event
             except LedgerError as error:
-                if error.code != "unreachable":
+                if error.code not in ("unreachable", "busy"):
                     raise
             time.sleep(1)
 

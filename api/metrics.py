@@ -18,6 +18,11 @@ from ..store.state import State
 from .enforcement import Actual, Enforcement, Status, heartbeat_for
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+# The built-in refusals' series exist from the start, so that `increase` sees the first of each.
+CODES = (
+    *("unknown_node", "insufficient_cpus", "insufficient_memory", "fragmented", "cores"),
+    *("shared_pool", "affinity", "anti_affinity", "exclusive"),
+)
 LATENCY_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 10)
 
 
@@ -26,7 +31,10 @@ class Metrics(Collector):
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._counted = ledger, ledger.seq
-        self._kinds, self._codes = Counter(dict.fromkeys(KINDS, 0)), Counter[str]()
+        self._kinds, self._codes = (
+            Counter(dict.fromkeys(KINDS, 0)),
+            Counter(dict.fromkeys(CODES, 0)),
+        )
         self._counting = threading.Lock()
         self._registry = CollectorRegistry()
         self._registry.register(self)

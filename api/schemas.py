@@ -98,8 +98,8 @@ class NeighboursQuery(StoryQuery, AtQuery):
 
 class HoldersQuery(Schema):
     cpu = _whole(0, MAX_CPUS - 1, required=True)
-    since = _time()
-    until = _time(end=True)
+    since = _moment()
+    until = _moment(end=True)
 
 
 class DifferenceQuery(Schema):

@@ -39,7 +39,8 @@ class PodChange(Struct):
 class Difference(Struct):
     """`pods` leaves out those that only followed their pool, whose change is in `sets`.
 
-    `visitors` are the first 1,000 allocations that began and ended in between.
+    `visitors` are the first 1,000 allocations that began and ended in between, and `complete`
+    says whether those are all.
     """
 
     since: Moment
@@ -47,12 +48,17 @@ class Difference(Struct):
     pods: Sequence[PodChange]
     sets: Mapping[str, SetChange]
     visitors: Sequence[Allocate]
+    complete: bool
 
 
 def difference(
     ledger: Ledger, since: int | datetime, until: int | datetime | None = None
 ) -> Difference:
-    before = ledger.state_at(since)
+    """A period that begins before the log does is told from the log's start."""
+    early = since == 0 or (
+        isinstance(since, datetime) and ledger.first == 1 and since < ledger.state_at(1).time
+    )
+    before = ledger.state_at(1 if early else since)
     after = ledger.state if until is None else ledger.state_at(until)
     if before.seq > after.seq:
         raise Invalid(f"since (seq {before.seq}) is later than until (seq {after.seq})")
@@ -64,17 +70,19 @@ def difference(
     old, new = _sets(before), _sets(after)
     sets = {name: SetChange(old[name], new[name]) for name in old if old[name] != new[name]}
     arrivals = ledger.events(kind="allocate", after=before.seq, until=after.time)
-    visitors = (
+    gone = (
         event
         for event in takewhile(lambda event: event.seq <= after.seq, arrivals)
         if type(event) is Allocate and not _still_holds(after, event)
     )
+    visitors = list(islice(gone, MAX_VISITORS + 1))
     return Difference(
         Moment(before.seq, before.time),
         Moment(after.seq, after.time),
         pods,
         sets,
-        list(islice(visitors, MAX_VISITORS)),
+        visitors[:MAX_VISITORS],
+        complete=len(visitors) <= MAX_VISITORS,
     )
 
 

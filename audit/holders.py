@@ -43,15 +43,22 @@ class Holders(Struct):
 
 
 def holders(
-    ledger: Ledger, cpu: int, since: datetime | None = None, until: datetime | None = None
+    ledger: Ledger,
+    cpu: int,
+    since: int | datetime | None = None,
+    until: int | datetime | None = None,
 ) -> Holders:
     """The period is the day up to `until`, or up to now, unless told."""
+    if isinstance(since, int):
+        since = ledger.state_at(since).time
+    if isinstance(until, int):
+        until = ledger.state_at(until).time
     began, end = ledger.state_at(max(1, ledger.first - 1)).time, until or datetime.now(UTC)
     if ledger.first > 1:
         ledger.seq_at(min(since or end, end))  # Raises `Pruned` if this is before the cut.
     since = max(began, since) if since else max(began + DEFAULT_PERIOD, end) - DEFAULT_PERIOD
-    if until and since > until:
-        raise Invalid(f"the period ends at {until}, before it or the log starts ({since})")
+    if since > (until or max(end, ledger.state.time)):
+        raise Invalid(f"the period ends at {end}, before it or the log starts ({since})")
     state = ledger.state_at(since)
     spells = [Spell(*_use(state, cpu), state.seq, since)]
     for commit, after in walk(state, ledger.events(after=state.seq, until=until)):

@@ -25,12 +25,16 @@ class Neighbour(Struct):
 
 
 class Neighbours(Struct):
-    """Each other pod is listed once, under the nearest level at which it meets this one."""
+    """Each other pod is listed once, under the nearest level at which it meets this one.
+
+    The levels go by `cpus`. Containers `on_the_pool` also run beside every shared pod.
+    """
 
     seq: int
     time: datetime
     pod: Pod
     cpus: CpuSet
+    on_the_pool: Sequence[str]
     cpu: Sequence[Neighbour]
     core: Sequence[Neighbour]
     l3: Sequence[Neighbour]
@@ -52,7 +56,8 @@ def neighbours(ledger: Ledger, name: str, at: int | datetime | None = None) -> N
             if other is not held and reach & zone:
                 level.append(Neighbour(other.pod, other.request.qos, reach & zone, other.since))
                 break
-    return Neighbours(state.seq, state.time, held.pod, cpus, *levels)
+    pooled = [one.name for one in held.request.containers or () if one.shared]
+    return Neighbours(state.seq, state.time, held.pod, cpus, pooled, *levels)
 
 
 def runs_on(state: State, held: Allocation) -> CpuSet:

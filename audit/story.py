@@ -58,7 +58,8 @@ def events_of(ledger: Ledger, name: str, limit: int = 100, **filters: object) ->
             only_one(name, [pod_of(event) for event in events])
             return events
     pruned = f"; those before seq {ledger.first} were pruned" if ledger.first > 1 else ""
-    raise NotFound(f"no event names a pod {name!r}{pruned}", "unknown_pod")
+    by_then = f" before seq {filters['after']}" if filters.get("after") else ""
+    raise NotFound(f"no event{by_then} names a pod {name!r}{pruned}", "unknown_pod")
 
 
 def only_one(name: str, pods: Sequence[Pod]) -> None:

@@ -7,7 +7,7 @@ from itertools import takewhile
 from msgspec import Struct
 
 from ..store.cpuset import CpuSet
-from ..store.decisions import Allocate, Event, Grant, Refuse, Resize
+from ..store.decisions import Allocate, Event, Grant, Move, Refuse, Resize
 from ..store.ledger import Ledger
 from ..store.request import Request
 from ..store.state import State
@@ -46,6 +46,8 @@ def _sentences(state: State, event: Event, free: Mapping[int, CpuSet]) -> Iterat
     if isinstance(event, Allocate | Resize | Refuse):
         yield f"{event.pod} asked for {_demands(event.request)}."
         yield from (f"Not supported: {setting}" for setting in event.request.unsupported)
+    elif isinstance(event, Move) and (held := state.allocations.get(event.uid)):
+        yield f"{event.pod} had asked for {_demands(held.request)}."
     if isinstance(event, Grant | Refuse):
         amounts = [f"{len(cpus)} on node {node}" for node, cpus in free.items()]
         spare = max(0, state.spare())

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
@@ -51,7 +52,8 @@ def history(
     if pod and "/" not in pod and not client.get("/v1/events", pod=pod, limit=1)["events"]:
         filters["name"] = filters.pop("pod")
     if follow:
-        (_print_as_lines if as_json else print_events)(_following(client, last, filters))
+        with suppress(KeyboardInterrupt):  # That is how following ends.
+            (_print_as_lines if as_json else print_events)(_following(client, last, filters))
     else:
         events = _latest(client, last, filters) if last else _listed(client, limit, filters)
         (_print_as_json if as_json else print_events)(events)

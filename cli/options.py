@@ -1,6 +1,8 @@
 """The options that commands share."""
 
+import re
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ from click.core import ParameterSource
 
 from ..store.cpuset import CpuSet
 from ..store.errors import Invalid, LedgerError
-from .output import print_json
+from .output import print_json, warn
 
 Command = Callable[..., None]
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -58,6 +60,8 @@ def on_node(required: bool = True) -> Callable[[Command], Command]:
         @wraps(command)
         def connected(db: Path | None, server: str | None, **options: Any) -> None:
             remote = {key: options.pop(key) for key in ("token_file", "ca_file", "plain_http")}
+            for key in options.keys() & {"at", "since", "until"}:
+                options[key] = _dated(options[key])
             try:
                 command(client=_connect(db, server, required, remote), **options)
             except LedgerError as error:
@@ -68,6 +72,19 @@ def on_node(required: bool = True) -> Callable[[Command], Command]:
         return connected
 
     return decorate
+
+
+def _dated(moment: Any) -> Any:
+    """`02:41` is the last such time, where it can only be UTC. Elsewhere it needs its `Z`."""
+    match = re.fullmatch(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?(Z?)", str(moment))
+    now = datetime.now(UTC)
+    if not match or (now.astimezone().utcoffset() and not match[4]):
+        return moment
+    hour, minute, second = (int(part or 0) for part in match.groups()[:3])
+    then = now.replace(hour=hour, minute=minute, second=second, microsecond=0)
+    dated = f"{then - timedelta(days=then > now):%Y-%m-%dT%H:%M:%SZ}"
+    warn(f"{moment} is taken as {dated}", "note")
+    return dated
 
 
 def _connect(db: Path | None, server: str | None, required: bool, remote: dict[str, Any]) -> Any:

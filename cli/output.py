@@ -20,7 +20,7 @@ def say(text: object = "", **style: Any) -> None:
 
 
 def warn(text: object, label: str = "warning") -> None:
-    colour = "yellow" if label == "warning" else "red"
+    colour = "yellow" if label in ("warning", "note") else "red"
     click.echo(f"{click.style(label + ':', fg=colour, bold=True)} {safe(text)}", err=True)
 
 

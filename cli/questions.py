@@ -27,6 +27,8 @@ def story(client: "Client", pod: str, as_json: bool) -> None:
     for life in told["lives"]:
         say(f"{name_of(life['pod'])} ({life['pod']['uid']}): {life['status']}", bold=True)
         print_events(life["events"])
+        if life["events"][0].get("request", {}).get("qos", "dedicated") != "dedicated":
+            say("Its CPUs are a pool's, whose changes `numaledger diff` shows.", dim=True)
     if not told["complete"]:
         warn("these are the latest events; `numaledger history --pod` has them all")
 
@@ -51,6 +53,8 @@ def neighbours(client: "Client", pod: str, at: str | None, as_json: bool) -> Non
         print_table(["SHARES", "POD", "CLASS", "CPUS", "ARRIVED"], rows)
     else:
         say("No other pod was on its NUMA nodes.")
+    if found["on_the_pool"]:
+        say(f"On the shared pool, beside every shared pod: {', '.join(found['on_the_pool'])}")
 
 
 @click.command()
@@ -102,6 +106,8 @@ def diff(client: "Client", as_json: bool, **moments: Any) -> None:
         print_table(["", "POD OR SET", "BEFORE", "AFTER"], rows)
     else:
         say("Nothing changed.")
+    if not found["complete"]:
+        warn("more pods came and went; ask about a shorter period")
 
 
 def _change(pod: Any) -> tuple[str, str]:

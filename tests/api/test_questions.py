@@ -102,6 +102,8 @@ def test_a_cpus_holders_are_told_in_order_with_their_periods(api):
         ("shared", [], minute(7), None),
     ]
     assert spells(since=minute(5), until=minute(6)) == [("dedicated", ["noisy"], minute(5), None)]
+    assert spells(since=4, until=6) == [("dedicated", ["noisy"], minute(4), None)]
+    assert problem(api.get("/v1/holders?cpu=9&since=9999-01-01")) == (422, "invalid")
     assert problem(api.get("/v1/holders?cpu=99")) == (422, "invalid")
 
 
@@ -124,6 +126,7 @@ def test_a_difference_has_who_came_who_moved_and_who_came_and_went(api):
 
     assert changes(minute(5), 7)[1] == [("noisy", "9", "7"), ("near", None, "2,10")]
     assert changes(7, "now")[1] == [("noisy", "7", None)]
+    assert changes("9d", 2)[1] == changes(0, 2)[1] == [("db", None, "1")]
     found, pods = changes(3, 8)
     assert [name for name, *_ in pods] == ["far", "near"]
     assert [event["seq"] for event in found["visitors"]] == [4]
@@ -143,6 +146,7 @@ def test_why_gives_the_request_what_was_free_and_what_was_ruled_out(api):
 def test_why_a_pod_was_where_it_was_depends_on_when(api):
     assert "ops decided to move: too loud" in api.get("/v1/why?pod=noisy").json()["explanation"]
     assert api.get("/v1/why?pod=noisy&at=6").json()["event"]["seq"] == 4
+    assert "before seq 2" in api.get("/v1/why?pod=noisy&at=1").json()["detail"]
 
 
 def test_why_shows_the_rest_of_a_commit_and_answers_for_every_event(ledger):

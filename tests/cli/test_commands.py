@@ -5,6 +5,7 @@ import re
 import shlex
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -83,6 +84,13 @@ def test_a_bare_name_finds_a_pods_history_but_does_not_release_it(cli):
     cli("allocate", "-f", SHOP)
     assert "allocate" in cli("history", "--pod", "db").stdout
     assert json.loads(cli("release", "db", "--json", status=1).stdout)["code"] == "unknown_pod"
+
+
+def test_a_time_of_day_is_the_last_such_time(cli):
+    soon = datetime.now(UTC) + timedelta(minutes=5)
+    result = cli("history", "--since", f"{soon:%H:%M}Z")
+    assert f"taken as {soon - timedelta(days=1):%Y-%m-%dT%H:%M}:00Z" in result.stderr
+    assert "configure" in result.stdout
 
 
 def test_any_option_can_come_from_the_environment(cli):
