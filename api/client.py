@@ -97,7 +97,7 @@ class Client:
             filters["after"] = page["next"]
 
     def follow(self, after: int, **filters: object) -> Iterator[Any]:
-        """Each event after a seq, as it is written. A server that restarts or is full is waited for."""
+        """Each event after a seq, as it is written. A server that is away or full is waited for."""
         while True:
             try:
                 for line in self.lines("/v1/events/stream", after=after, **filters):
