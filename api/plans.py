@@ -19,7 +19,7 @@ from ..store.state import State
 from .schemas import Parsed, _text, _whole
 
 TAKES = {
-    "fit": {"pod", "request", "max_moves"},
+    "fit": {"pod", "request"},
     "consolidate": {"pod"},
     "isolate": {"pod"},
     "evacuate": {"cpus", "numa_node"},
@@ -62,7 +62,7 @@ class Rebalance(Schema):
     cordoned = _cpus(load_default=None)
     expect_seq = _whole(0, MAX_SEQ, strict=True, load_default=None)
     goal, summary, before, after = _told(), _told(), _told(), _told()
-    warnings, blockers, touched, exhaustive = _told(), _told(), _told(), _told()
+    warnings, blockers, touched, exhaustive, undoable = _told(), _told(), _told(), _told(), _told()
 
 
 class Goal(Schema):
@@ -77,8 +77,9 @@ class Goal(Schema):
     @validates_schema
     def suits_its_goal(self, given: dict[str, Any], **_: object) -> None:
         goal = given["goal"]
-        for name in sorted(given.keys() - TAKES[goal] - {"goal"}):
-            raise ValidationError(f"{goal} takes only {', '.join(sorted(TAKES[goal]))}", name)
+        takes = TAKES[goal] | {"max_moves"}
+        for name in sorted(given.keys() - takes - {"goal"}):
+            raise ValidationError(f"{goal} takes only {', '.join(sorted(takes))}", name)
         if goal == "fit" and ("pod" in given) == ("request" in given):
             raise ValidationError("fit takes either pod or request")
         if goal == "isolate" and "pod" not in given:
@@ -86,23 +87,22 @@ class Goal(Schema):
 
 
 def make_plan(ledger: Ledger, goal: str, given: Mapping[str, Any]) -> plans.Plan:
-    state = ledger.state
+    state, limits = ledger.state, {key: given[key] for key in given.keys() & {"max_moves"}}
     if goal == "fit":
-        limits = {key: given[key] for key in given.keys() & {"max_moves"}}
         if "pod" in given:
             return plans.fit(state, _refused_request(ledger, given["pod"]), **limits)
         return plans.fit(state, to_request(given["request"]), **limits)
     if goal == "undo":
         commit = _commit_of(ledger, given.get("seq") or _latest_rebalance(ledger, state))
-        return plans.undo(state, commit, ledger.state_at(max(1, commit[0].seq - 1)))
+        return plans.undo(state, commit, ledger.state_at(max(1, commit[0].seq - 1)), **limits)
     if goal == "evacuate":
         return plans.evacuate(state, **given)
     return (plans.isolate if goal == "isolate" else plans.consolidate)(state, **given)
 
 
 def _refused_request(ledger: Ledger, name: str) -> Request:
-    """What the pod last asked for. One that has been placed since needs nothing."""
-    last = events_of(ledger, name, kind=("allocate", "refuse", "release"))[0]
+    """What the pod last asked for. One that has been placed or resized since needs nothing."""
+    last = events_of(ledger, name, kind=("allocate", "resize", "refuse", "release"))[0]
     if isinstance(last, Refuse):
         return last.request
     if last.pod and (held := ledger.state.allocations.get(last.pod.uid)):

@@ -4,6 +4,8 @@ from argparse import ArgumentParser
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
+from heapq import nlargest
 from random import Random
 from time import process_time
 
@@ -13,8 +15,9 @@ from numaledger.policies import place, rebalance
 from numaledger.policies.plans import fit
 from numaledger.policies.simulation import simulate
 from numaledger.policies.traces import synthetic
-from numaledger.store.calls import Policy
+from numaledger.store.calls import Policy, decisions_of
 from numaledger.store.decisions import Event
+from numaledger.store.packing import fewest
 from numaledger.store.request import NumaMode
 from numaledger.store.shapes import SHAPES, grid
 from tests.machines import REAL_MACHINES, SHARED_DATA, real_machine
@@ -52,6 +55,25 @@ def has_several_l3_in_a_node(topology: Topology) -> bool:
     return any(sum(bool(l3 & node.cpus) for l3 in topology.l3) > 1 for node in topology.cpu_nodes)
 
 
+def must_split_l3(start: State, state: State, request: Request) -> bool:
+    """Whether the free CPUs now need more L3 groups for this pod than those of `start` did."""
+    topology, cpus = state.topology, int(request.cpus)
+    least = fewest([len(group & start.free) for group in topology.l3], cpus)
+    scopes = [n.cpus for n in topology.cpu_nodes] if request.numa == "single" else [topology.online]
+    rooms = ([len(group & scope & state.free) for group in topology.l3] for scope in scopes)
+    return bool(topology.l3) and all(sum(nlargest(least, room)) < cpus for room in rooms)
+
+
+def counting(
+    policy: Policy, start: State, counts: Counter[str], state: State, request: Request
+) -> list[Event]:
+    """The policy's decisions, with a count of the L3 splits that it had no way to avoid."""
+    decisions = decisions_of(policy, state, (request,))
+    if any(isinstance(one, Allocate) and one.cpus for one in decisions):
+        counts["l3_forced"] += must_split_l3(start, state, request)
+    return decisions
+
+
 def churn(
     topology: Topology,
     numa: NumaMode,
@@ -61,9 +83,10 @@ def churn(
 ) -> Totals:
     """Each policy's counts, summed over the seeds."""
     start, totals = empty(topology), {name: Counter[str]() for name in policies}
+    watched = {name: partial(counting, one, start, totals[name]) for name, one in policies.items()}
     for seed in range(seeds):
         trace = synthetic(start, seed=seed, arrivals=arrivals, load=LOAD, numa=numa)
-        for name, score in simulate(start, trace, policies).scores.items():
+        for name, score in simulate(start, trace, watched).scores.items():
             if score.first_fault:
                 raise SystemExit(f"{name} gave no sound answer: {score.first_fault}")
             totals[name].update({column: getattr(score, column) for column in (*COLUMNS, "moves")})
@@ -73,9 +96,10 @@ def churn(
 def quality(topologies: Mapping[str, Topology], seeds: int, arrivals: int) -> Targets:
     print(f"Churn at {LOAD:.0%} load: {seeds} seeds of {arrivals} arrivals, first core reserved.")
     print(f"Each cell is {' / '.join(POLICIES)}. A * marks several L3 groups in a NUMA node.")
+    print("An L3 split is forced if no placement without one existed at that moment.")
     header("Machine", "CPUs", "`numa`", *COLUMNS.values())
     overall = {name: Counter[str]() for name in POLICIES}
-    l3_splits = {}
+    cached: dict[str, Totals] = {}
     for machine, topology in topologies.items():
         several = has_several_l3_in_a_node(topology)
         for numa in MODES:
@@ -84,17 +108,19 @@ def quality(topologies: Mapping[str, Topology], seeds: int, arrivals: int) -> Ta
             for name in POLICIES:
                 overall[name].update(totals[name])
             if several:
-                l3_splits[f"{machine}, {numa}"] = against(totals, "l3_splits")
+                cached[f"{machine}, {numa}"] = totals
     row("All", "", "", *cells(overall))
-    if l3_splits:
-        ours, theirs = map(sum, zip(*l3_splits.values(), strict=True))
-        l3_splits["all those machines"] = ours, theirs
-    targets = {
-        f"at most half the kubelet's L3 splits on {where}: {ours} against {theirs}": (
-            2 * ours <= theirs
-        )
-        for where, (ours, theirs) in l3_splits.items()
-    }
+    if cached:
+        cached["all those machines"] = {
+            name: sum((totals[name] for totals in cached.values()), Counter[str]())
+            for name in POLICIES
+        }
+    targets = {}
+    for where, totals in cached.items():
+        ours, theirs = against(totals, "l3_splits")
+        forced = against(totals, "l3_forced")
+        figures = f"{ours} ({forced[0]} forced) against {theirs} ({forced[1]} forced)"
+        targets[f"at most half the kubelet's L3 splits on {where}: {figures}"] = 2 * ours <= theirs
     ours, theirs = against(overall, "avoidable")
     return targets | {f"fewer avoidable refusals in all: {ours} against {theirs}": ours < theirs}
 

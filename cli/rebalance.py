@@ -81,6 +81,9 @@ def _read_node(text: str) -> int | None:
 def planning(describe: Callable[..., Goal]) -> Command:
     """Make a command of a function that says what its goal takes: show the plan, ask, apply."""
 
+    @click.option(
+        "--max-moves", type=int, help="Move at most this many pods.  [default for fit: 2]"
+    )
     @reason_option
     @click.option(
         "--yes", "-y", is_flag=True, allow_from_autoenv=False, help="Apply the plan without asking."
@@ -91,7 +94,7 @@ def planning(describe: Callable[..., Goal]) -> Command:
     def command(
         client: "Client", reason: str | None, yes: bool, dry_run: bool, as_json: bool, **given: Any
     ) -> None:
-        goal = {"goal": describe.__name__, **describe(**given)}
+        goal = {"goal": describe.__name__, "max_moves": given.pop("max_moves"), **describe(**given)}
         goal = {key: value for key, value in goal.items() if value is not None}
         plan = client.call("POST", "/v1/rebalance/plan", goal)
         applying = not dry_run and bool(plan["moves"] or plan["cordoned"] is not None)
@@ -110,7 +113,8 @@ def planning(describe: Callable[..., Goal]) -> Command:
             print_json({**plan, "applied": result})
         else:
             seq = result["seq"]
-            say(f"Applied, up to seq {seq}. To reverse it: numaledger rebalance undo {seq}")
+            reverse = f" To reverse it: numaledger rebalance undo {seq}" if plan["undoable"] else ""
+            say(f"Applied, up to seq {seq}.{reverse}")
 
     return command
 
@@ -159,16 +163,15 @@ def _move_row(move: dict[str, Any]) -> list[str]:
 @rebalance.command()
 @click.argument("pod", required=False)
 @click.option("-f", "--file", type=click.File("rb"), help="A request or a Pod, in place of POD.")
-@click.option("--max-moves", type=int, help="Move at most this many pods.  [default: 2]")
 @planning
-def fit(pod: str | None, file: IO[bytes] | None, max_moves: int | None) -> Goal:
-    """Make room for a pod that was refused. Its next try then succeeds."""
+def fit(pod: str | None, file: IO[bytes] | None) -> Goal:
+    """Make room for a pod, or a resize, that was refused. Its next try then succeeds."""
     from ..pods import read_manifests  # Slow to import, and not needed by all commands.
 
     documents = read_manifests(file.read()) if file else []
     if len(documents) + (pod is not None) != 1:
         raise click.UsageError("give one pod: by name, or in a file with -f")
-    return {"pod": pod, "request": documents[0] if documents else None, "max_moves": max_moves}
+    return {"pod": pod, "request": documents[0] if documents else None}
 
 
 @rebalance.command()

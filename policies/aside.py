@@ -6,7 +6,7 @@ from ..store.affinity import floats
 from ..store.decisions import Allocate, Move
 from ..store.errors import Refused, Unsafe
 from ..store.state import State
-from .binding import pool_of
+from .binding import cordoned_nodes, pool_of
 from .supply import verdicts
 
 
@@ -21,6 +21,7 @@ def stepping_aside(state: State, arrival: Allocate) -> list[Move]:
             if not (nodes := tuple(node for node in pool if node not in closed)):
                 cause = f"{held.pod} has no other NUMA node to run on"
                 raise Refused(f"{pod} must be apart from {held.pod}, but {cause}", "anti_affinity")
+            nodes = tuple(sorted({*nodes} - cordoned_nodes(state))) or nodes
             moves.append(Move(uid, numa_nodes=nodes, reason=f"{pod} must be apart from it"))
     try:
         state.after(*moves, arrival)

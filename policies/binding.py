@@ -1,6 +1,7 @@
 """Placing a pod that runs on a pool: on all of it, or on some NUMA nodes' part."""
 
 from collections.abc import Sequence
+from itertools import product
 
 from ..store.affinity import Wish
 from ..store.cpuset import CpuSet
@@ -54,6 +55,12 @@ def pool_of(state: State, request: Request) -> CpuSet:
     return (pooled if request.qos == "reclaimed" else pooled - state.owned) or state.topology.online
 
 
+def cordoned_nodes(state: State) -> set[int]:
+    """Nodes with more CPUs cordoned than free: an evacuation leaves its blockers' CPUs open."""
+    nodes = state.topology.cpu_nodes if state.cordoned else ()
+    return {n.id for n in nodes if len(n.cpus & state.cordoned) > len(n.cpus & state.free)}
+
+
 def _is_particular(request: Request) -> bool:
     return bool(request.numa not in ("prefer", "spread") or request.memory or request.is_choosy)
 
@@ -76,15 +83,17 @@ def _sites(state: State, request: Request, wishes: Sequence[Wish]) -> list[Site]
 
 
 def _choose(state: State, request: Request, sites: list[Site]) -> Sequence[int]:
-    """The nodes to bind the pod to. There are none if these sites lack the memory."""
+    """The nodes to bind the pod to, cordoned ones last. None if these sites lack the memory."""
+    memory, cordoned = request.memory or 0, cordoned_nodes(state)
+    tiers = [[site for site in sites if site.id not in cordoned], sites] if cordoned else [sites]
     if named_nodes(request) or request.numa == "spread" or not _is_particular(request):
-        nodes = named_nodes(request) or [site.id for site in sites]
-        return nodes if memory_room(state, nodes) >= (request.memory or 0) else []
+        options = (named_nodes(request) or [site.id for site in tier] for tier in tiers)
+        return next((ids for ids in options if ids and memory_room(state, ids) >= memory), [])
     most = most_nodes(state, request)
     # A shared pod takes enough nodes for its request if it can, but is never refused for that.
     wanted = round(1000 * request.cpus) if request.qos == "shared" else 0
-    for millicpus in (wanted, 0):
-        if nodes := _roomiest(state, sites, millicpus, request.memory or 0, most):
+    for millicpus, tier in product((wanted, 0), tiers):
+        if nodes := _roomiest(state, tier, millicpus, memory, most):
             return nodes
     return []
 

@@ -12,7 +12,7 @@ from ..store.errors import Invalid, Refused
 from ..store.records import EMPTY, Record
 from ..store.request import CoreMode, NodeId, Request
 from ..store.state import State
-from ..store.words import count, cpu_list, in_bytes, node_list
+from ..store.words import count, cpu_list, in_bytes, listed, node_list
 from . import explain
 from .binding import POOLS, pool_of
 from .placement import place_dedicated
@@ -99,13 +99,26 @@ def warnings_of(before: State, move: Move) -> Iterator[str]:
 
 
 def memory_warning(move: Move) -> str | None:
-    """What becomes of a pod's pages when it leaves a node."""
-    if not move.numa_nodes or not (left := sorted({*move.previous_nodes} - {*move.numa_nodes})):
+    """What becomes of a pod's pages when its nodes change. With none, it is on every node."""
+    old, new = move.previous_nodes, move.numa_nodes
+    if old == new:
         return None
-    if move.memory:
+    left, gained = sorted({*old} - {*new}), sorted({*new} - {*old})
+    if move.memory and left:
         pages = f"up to {in_bytes(sum(move.memory.values()))} of pages"
         return f"{move.pod}: {pages} migrate from {node_list(left)}, which stalls it"
-    return f"{move.pod}: its memory is not bound, so the pages on {node_list(left)} stay remote"
+    if move.memory:
+        shares = listed([f"{in_bytes(size)} on node {n}" for n, size in move.memory.items()])
+        effect = "pages may migrate, which stalls it, and some will be remote from each CPU"
+        return f"{move.pod}: its memory is now bound as {shares}, so {effect}"
+    if not old:
+        remote = f"any pages outside {node_list(new)} stay remote"
+    elif new and left:
+        remote = f"the pages on {node_list(left)} stay remote"
+    else:
+        others = node_list(gained) if new else "other nodes"
+        remote = f"the pages on {node_list(old)} are remote from its CPUs on {others}"
+    return f"{move.pod}: its memory is not bound, so {remote}"
 
 
 def _changes_something(state: State, uid: str, move: Relocation) -> bool:
@@ -129,7 +142,7 @@ def _landing(board: State, held: Allocation, move: Relocation) -> Allocate:
             raise Refused(f"{held.pod} requires fewer NUMA nodes than that", "shape")
         return Allocate(request, numa_nodes=move.numa_nodes, memory=move.memory)
     if move.cpus is not None:
-        if move.cpus != held.cpus and (shape := _broken_shape(board, request, move.cpus)):
+        if move.cpus != held.cpus and (shape := broken_shape(board, request, move.cpus)):
             message = f"{held.pod} cannot have {cpu_list(move.cpus)}: it requires {shape}"
             raise Refused(message, "shape")
         stays = board.topology.nodes_of(move.cpus) == held.numa_nodes
@@ -147,7 +160,7 @@ def _landing(board: State, held: Allocation, move: Relocation) -> Allocate:
         return Allocate(request, numa_nodes=(node.id,))
     if request.numa == "exclusive":
         others = frozenset(other.id for other in board.topology.cpu_nodes) - {node.id}
-        stay_off = Wish(others, True, "fragmented", f"the move is to node {node.id}")
+        stay_off = Wish(others, True, "fragmented", ("the move is to node ", node.id))
         tenants = [wish for wish in board.wishes(request) if wish.code == "exclusive"]
         found = place_dedicated(board, request, [stay_off, *tenants])
     else:
@@ -155,7 +168,7 @@ def _landing(board: State, held: Allocation, move: Relocation) -> Allocate:
     return replace(found, request=request)
 
 
-def _broken_shape(board: State, request: Request, cpus: CpuSet) -> str:
+def broken_shape(board: State, request: Request, cpus: CpuSet) -> str:
     """An operator may put a pod anywhere, but only in the shape that the pod requires."""
     topology = board.topology
     nodes, mask = topology.nodes_of(cpus), cpus.mask & topology.online.mask

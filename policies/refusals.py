@@ -114,6 +114,10 @@ def _fragmented(state: State, request: Request) -> Refused:
     return _refused(state, request, "fragmented", f"{message}: {FIT} {request.pod}")
 
 
+def pointer_to_fit(request: Request) -> str:
+    return f". To plan moves that make room: {FIT} {request.pod}"
+
+
 def without_remedy(message: str) -> str:
     """A refusal's cause, for where `rebalance fit` is no answer."""
     return message.partition(". ")[0] if FIT in message else message
@@ -140,10 +144,12 @@ def _wrong_cores(state: State, request: Request) -> Refused:
     amounts = free_by_node(state, request, suitable.mask)
     counts = [request.cpus] if isinstance(request.numa, str) else request.numa.values()
     threads, sizes = topology.threads_per_core, {len(core) for core in topology.cores}
+    curable = any(held.cpus.mask and held.request.movable for held in state.allocations.values())
     if request.cores == "spread":
         cause = f"the cores with a free thread are {by_node(amounts)}. Ask for fewer"
     elif request.cores == "whole" and sizes == {threads} and any(n % threads for n in counts):
         cause = f"cores here have {threads} threads. Ask for a multiple of {threads}"
+        curable = False
     else:
         cause = f"there {'are' if len(free) > 1 else 'is'} {count(len(free), 'thread')} free and "
         cause += f"whole cores hold {by_node(amounts)}" if suitable else "no whole core"
@@ -153,6 +159,7 @@ def _wrong_cores(state: State, request: Request) -> Refused:
             cause += f"; the siblings are held by {listed(holders)}"
         cause += ". Move or release a pod"
     message = f"{_needs(state, request)}, but {cause}, or use cores: pack"
+    message += pointer_to_fit(request) if curable else ""
     return _refused(state, request, "cores", message, usable=amounts)
 
 

@@ -18,6 +18,7 @@ from . import explain
 from .growth import extended
 from .placement import attempts
 from .pools import making_way
+from .refusals import pointer_to_fit
 from .search import share_unit
 from .supply import available, survey
 
@@ -35,6 +36,14 @@ def resize(state: State, uid: str, cpus: float) -> list[Event]:
         return [Refuse.of(request, error)]
     arrival = Allocate(change.request, change.cpus, numa_nodes=held.numa_nodes)
     return [*making_way(without, arrival), change]
+
+
+def is_resize(held: Allocation, request: Request) -> bool:
+    """Whether a request is a running pod's own, but for its size and what follows from that."""
+    own = held.request
+    numa = request.numa if isinstance(own.numa, str) or isinstance(request.numa, str) else own.numa
+    same = replace(request, cpus=own.cpus, numa=numa, cores=own.cores, containers=own.containers)
+    return request.cpus != own.cpus and same == own
 
 
 def _resized(held: Allocation, cpus: float) -> Request:
@@ -197,6 +206,8 @@ def _refusal(state: State, held: Allocation, request: Request, sound: CpuSet) ->
     else:
         near = sum(free.get(node, 0) for node in held.numa_nodes)
         code, cause = "fragmented", f"it must stay on {home}, with {count(near, 'CPU')} free"
+    if code in ("fragmented", "cores") and request.cpus > len(held.cpus):
+        cause += pointer_to_fit(request)
     numbers = {"needed": request.cpus, "held": len(held.cpus), "free": free}
     return Refused(f"{_cannot(held, request)}: {cause}", code, numbers)
 

@@ -1,12 +1,12 @@
 """Where a pod's neighbours, and its own terms, want it and do not want it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from .accounts import Accounts
 from .allocation import Allocation
 from .request import Request
-from .selectors import Term
+from .selectors import Pod, Term
 
 # Reclaimed pods give way, and system pods keep to the reserved CPUs, so neither spoils a node.
 KEPT_OFF_EXCLUSIVE_NODES = ("dedicated", "shared")
@@ -16,12 +16,17 @@ class Wish(NamedTuple):
     """A term's verdict on one pod: keep it off `nodes`, or else `broken` would be true.
 
     The code is `floating` if the pod to avoid is on every node only because it is bound to none.
+    Few verdicts are ever read, so `words` are joined only on demand.
     """
 
     nodes: frozenset[int]
     required: bool
     code: str
-    broken: str
+    words: tuple[object, ...]
+
+    @property
+    def broken(self) -> str:
+        return "".join(map(str, self.words))
 
 
 def presence(accounts: Accounts, held: Allocation) -> tuple[int, ...]:
@@ -31,63 +36,92 @@ def presence(accounts: Accounts, held: Allocation) -> tuple[int, ...]:
     return held.numa_nodes or reserved or topology.nodes_of(topology.online)
 
 
-def wishes(accounts: Accounts, request: Request) -> Iterator[Wish]:
-    """Every term that bears on where this request's pod may be: its own, and other pods'."""
+def wishes(
+    accounts: Accounts, request: Request, among: Collection[str] | None = None
+) -> Iterator[Wish]:
+    """Every term between this request's pod and the others, or those with UIDs `among` these."""
+    pod, pods = request.pod, accounts.allocations
+    words: tuple[object, ...]
     if request.is_choosy:
-        yield from _own_wishes(accounts, request)
-    pod = request.pod
-    for uid in sorted(accounts.choosy - {pod.uid}):
-        other = accounts.allocations[uid]
-        if other.request.numa == "exclusive" and request.qos in KEPT_OFF_EXCLUSIVE_NODES:
-            broken = f"{other.pod} has the NUMA node to itself"
-            yield Wish(frozenset(other.numa_nodes), True, "exclusive", broken)
-        for term in other.request.anti_affinity:
-            if term.selects(pod, other.pod):
-                broken = f"{other.pod} wants to be apart from {pod} ({term})"
-                yield Wish(_zone(accounts, term, other), term.required, "anti_affinity", broken)
-        for term in other.request.affinity:
-            if not term.required and term.selects(pod, other.pod):
-                broken = f"{other.pod} wants to be near {pod} ({term})"
-                yield Wish(_beyond(accounts, term, [other]), False, "affinity", broken)
+        others = pods.values() if among is None else [pods[uid] for uid in among]
+        yield from _own_wishes(accounts, request, others)
+    choosy = accounts.choosy if among is None else accounts.choosy.intersection(among)
+    for uid in sorted(choosy - {pod.uid}):
+        other = pods[uid]
+        theirs = other.request
+        if theirs.numa == "exclusive" and request.qos in KEPT_OFF_EXCLUSIVE_NODES:
+            words = theirs.pod, " has the NUMA node to itself"
+            yield Wish(frozenset(other.numa_nodes), True, "exclusive", words)
+        for term in theirs.anti_affinity:
+            if term.selects(pod, theirs.pod):
+                words = theirs.pod, " wants to be apart from ", pod, " (", term, ")"
+                yield Wish(_zone(accounts, term, other), term.required, "anti_affinity", words)
+        for term in theirs.affinity:
+            if not term.required and term.selects(pod, theirs.pod):
+                words = theirs.pod, " wants to be near ", pod, " (", term, ")"
+                yield Wish(_beyond(accounts, term, [other]), False, "affinity", words)
 
 
-def _own_wishes(accounts: Accounts, request: Request) -> Iterator[Wish]:
+def _own_wishes(
+    accounts: Accounts, request: Request, others: Collection[Allocation]
+) -> Iterator[Wish]:
     pod = request.pod
-    others = [other for uid, other in accounts.allocations.items() if uid != pod.uid]
-    # The first of its group may start anywhere, if it is all that it requires.
-    founder = all(term.selects(pod, pod) for term in request.affinity if term.required)
+    words: tuple[object, ...]
     for term in request.affinity:
-        matches = [other for other in others if term.selects(other.request.pod, pod)]
-        if matches or not (founder and term.selects(pod, pod)):
-            broken = f"{pod} wants to be near a pod with {term}"
-            yield Wish(_beyond(accounts, term, matches), term.required, "affinity", broken)
+        matches = _selected(term, pod, others)
+        # The first of its group may start anywhere, if it is all that it requires.
+        if matches or not all(
+            t.selects(pod, pod) for t in request.affinity if t.required or t is term
+        ):
+            words = pod, " wants to be near a pod with ", term
+            yield Wish(_beyond(accounts, term, matches), term.required, "affinity", words)
     for term in request.anti_affinity:
-        wants, why = f"{pod} wants to be apart from", str(term)
-        for other in others:
-            if term.selects(other.request.pod, pod):
-                code = "floating" if floats(other) else "anti_affinity"
-                broken = f"{wants} {other.pod} ({why})" + ", which is on every node" * floats(other)
-                yield Wish(_zone(accounts, term, other), term.required, code, broken)
-    if request.numa == "exclusive":
-        for other in others:
-            if other.numa_nodes and other.qos in KEPT_OFF_EXCLUSIVE_NODES:
-                broken = f"{pod} wants whole NUMA nodes, and {other.pod} is there"
-                yield Wish(frozenset(other.numa_nodes), True, "exclusive", broken)
+        for other in _selected(term, pod, others):
+            code, end = "anti_affinity", ")"
+            if floats(other):
+                code, end = "floating", "), which is on every node"
+            words = pod, " wants to be apart from ", other.request.pod, " (", term, end
+            yield Wish(_zone(accounts, term, other), term.required, code, words)
+    for other in others if request.numa == "exclusive" else ():
+        if other.numa_nodes and other.qos in KEPT_OFF_EXCLUSIVE_NODES and other.pod.uid != pod.uid:
+            words = pod, " wants whole NUMA nodes, and ", other.pod, " is there"
+            yield Wish(frozenset(other.numa_nodes), True, "exclusive", words)
+
+
+def _selected(term: Term, owner: Pod, pods: Collection[Allocation]) -> list[Allocation]:
+    """The other pods that a term is about. Its labels rule out most, at a fraction of the cost."""
+    for key, value in term.match_labels.items():
+        pods = [one for one in pods if one.request.pod.labels.get(key) == value]
+    return [
+        one for one in pods if term.selects(pod := one.request.pod, owner) and pod.uid != owner.uid
+    ]
 
 
 def floats(held: Allocation) -> bool:
     return not held.numa_nodes and held.qos != "system"
 
 
-def breaches(accounts: Accounts, allocation: Allocation) -> Iterator[tuple[int, str, str]]:
+def breaches(
+    accounts: Accounts, allocation: Allocation, among: Collection[str] | None = None
+) -> Iterator[tuple[int, str, str]]:
     """The node, code and words of each required term that a pod breaks by being where it is."""
     nodes = presence(accounts, allocation)
-    for wish in wishes(accounts, allocation.request):
+    for wish in wishes(accounts, allocation.request, among):
         # An exclusive pod leaves its node no CPU for a floating pod, but for the reserved ones.
         if wish.required and (allocation.numa_nodes or wish.code != "exclusive"):
             code = "anti_affinity" if wish.code == "floating" else wish.code
             for node in sorted(wish.nodes.intersection(nodes)):
                 yield node, code, wish.broken
+
+
+def within_reach(accounts: Accounts, held: Allocation) -> list[str]:
+    """The UIDs of all pods that this one could be too near to: the rest share no zone with it."""
+    nodes, pods = presence(accounts, held), accounts.allocations
+    if any(term.zone == "socket" for term in held.request.anti_affinity):
+        nodes = accounts.topology.same_socket(nodes)
+    away = frozenset(nodes).isdisjoint
+    wide = {uid for uid, one in pods.items() for t in one.request.anti_affinity if t.zone != "numa"}
+    return [uid for uid, one in pods.items() if not away(one.numa_nodes or nodes) or uid in wide]
 
 
 def _zone(accounts: Accounts, term: Term, other: Allocation) -> frozenset[int]:

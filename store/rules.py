@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from msgspec.structs import replace
 
 from .accounts import Accounts
-from .affinity import breaches
+from .affinity import breaches, within_reach
 from .allocation import Allocation
 from .cpuset import NO_CPUS, CpuSet, union
 from .decisions import Reclaim
@@ -177,7 +177,8 @@ def degradations(accounts: Accounts, allocation: Allocation) -> Iterator[str]:
     """The rules that facts have broken for this pod. A partner that left breaks none."""
     yield from map(str, faults(accounts, allocation))
     if accounts.choosy:
-        for node, code, broken in breaches(accounts, allocation):
+        near = within_reach(accounts, allocation)
+        for node, code, broken in breaches(accounts, allocation, near):
             if code != "affinity":
                 yield f"on node {node}, {broken}"
     for finding in accounts.observed.get(allocation.pod.uid, {}).values():

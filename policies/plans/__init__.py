@@ -1,6 +1,7 @@
 """Rebalancing plans: pure functions from a state and a goal to moves, for `rebalance` to make."""
 
-from .goals import consolidate, evacuate, fit, isolate
+from .fitting import fit
+from .goals import consolidate, evacuate, isolate
 from .plan import Plan
 from .undoing import undo
 

@@ -3,47 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ...store.cpuset import CpuSet
-from ...store.decisions import Refuse
+from ...store.cpuset import CpuSet, union
 from ...store.errors import Invalid
 from ...store.packing import fewest, size
-from ...store.request import Request
 from ...store.state import State
 from ...store.words import count, cpu_list, listed
-from ..placement import is_repeat, place
-from ..refusals import named_nodes, without_remedy
+from ..moves import MAX_MOVES
+from ..refusals import named_nodes
 from .obstacles import blockers
 from .pieces import Piece, cache_zones
-from .plan import Outcome, Plan, no_plan, previewed
+from .plan import Outcome, Plan, no_plan, none_within, previewed
 from .scene import Scene
 from .search import Search
 
 PODS_EXPLAINED = 8
 
 
-def fit(state: State, request: Request, max_moves: int = 2) -> Plan:
-    """Make room, so that `place` admits a request. The plan does not place it."""
-    request, pod = request.checked(), request.pod
-    if is_repeat(state, request):
-        return previewed(state).plan("fit", f"{pod} is running already.")
-    if not (refusal := _refusal(state, request)):
-        return previewed(state).plan("fit", f"{pod} fits as things are.")
-    scene = Scene(state, newcomer=request)
-    search, newcomer = Search(scene, lambda at: not _refusal(at, request)), scene.pieces[pod.uid]
-    if refusal.code == "unknown_node" or not search.bounds.has_room(scene.start, [newcomer]):
-        raise no_plan("no moves would help", [without_remedy(refusal.reason)])
-    if outcome := search.cheapest([[newcomer]], max_moves):
-        return outcome.plan("fit", f"{outcome.moving} makes room for {pod}.", search.exhaustive)
-    causes = blockers(scene, scene.start, newcomer) or [without_remedy(refusal.reason)]
-    what = f"no plan of at most {count(max_moves, 'move')} makes room for {pod}"
-    raise no_plan(what, causes, search.exhaustive)
-
-
-def _refusal(state: State, request: Request) -> Refuse | None:
-    return next((one for one in place(state, request) if isinstance(one, Refuse)), None)
-
-
-def consolidate(state: State, pod: str | None = None) -> Plan:
+def consolidate(state: State, pod: str | None = None, max_moves: int = MAX_MOVES) -> Plan:
     """Bring a split pod, or every one, onto one node, or within its node into one L3 group.
 
     No pod ends up more split. One that asked to be split is left so, unless it is named.
@@ -62,13 +38,14 @@ def consolidate(state: State, pod: str | None = None) -> Plan:
     if not wanted:
         summary = f"{named.pod} is not" if named else "No pod is"
         return previewed(state).plan("consolidate", f"{summary} more split than it has to be.")
-    search = Search(scene)
+    search = Search(scene, max_moves)
     outcome = search.cheapest([wanted]) if named else search.as_many(wanted)
     after = outcome.after.allocations if outcome else state.allocations
     left = [piece for piece in wanted if not _is_within(piece, after[piece.uid].cpus)]
-    causes = _why_left(scene, left)
+    causes = _why_left(search, left)
     if not outcome or not outcome.moves:
-        raise no_plan(f"no plan brings {_names(left)} together", causes, search.exhaustive)
+        what = f"{none_within(max_moves)} brings {_names(left)} together"
+        raise no_plan(what, causes, search.exhaustive)
     summary = f"{outcome.moving} brings {_names([p for p in wanted if p not in left])} together"
     summary += f", but not {_names(left)}." if left else "."
     return outcome.plan("consolidate", summary, search.exhaustive, blockers=causes)
@@ -89,7 +66,7 @@ def _is_within(piece: Piece, cpus: CpuSet) -> bool:
     return sum([bool(zone.mask & cpus.mask) for zone in piece.zones]) <= piece.most
 
 
-def isolate(state: State, pod: str) -> Plan:
+def isolate(state: State, pod: str, max_moves: int = MAX_MOVES) -> Plan:
     """Clear a pod's sibling threads and keep them clear, by moving it or those that are on them."""
     held = state.allocation(pod)
     if held.qos != "dedicated":
@@ -107,12 +84,15 @@ def isolate(state: State, pod: str) -> Plan:
         causes.append(f"{held.pod} shares a core with reserved {cpu_list(reserved)}")
     else:
         options.insert(0, [replace(mover, role="anchor"), *neighbours])
-    search = Search(scene)
+    search = Search(scene, max_moves)
     if not (outcome := search.cheapest(options)):
-        causes += _why_left(scene, [mover])
-        causes += [f"{one.held.pod} is on its cores, and {_stuck(one)}" for one in neighbours]
+        causes += _why_left(search, [mover])
+        causes += [
+            f"{one.held.pod} is on its cores, and {_stuck(search, one)}" for one in neighbours
+        ]
         causes = causes or ["the shared pool cannot spare its sibling threads"]
-        raise no_plan(f"no plan gives {held.pod} cores of its own", causes, search.exhaustive)
+        what = f"{none_within(max_moves)} gives {held.pod} cores of its own"
+        raise no_plan(what, causes, search.exhaustive)
     idle = outcome.after.allocations[uid].withheld
     how = (
         outcome.moving if any(m.cpus != m.previous for m in outcome.moves) else "With no move, this"
@@ -122,26 +102,35 @@ def isolate(state: State, pod: str) -> Plan:
     return outcome.plan("isolate", summary, search.exhaustive)
 
 
-def _stuck(piece: Piece) -> str:
-    return "has nowhere to go" if piece.movable else "must not be moved (movable: false)"
+def _stuck(search: Search, piece: Piece) -> str:
+    if not piece.movable:
+        return "must not be moved (movable: false)"
+    if search.max_moves < MAX_MOVES:
+        return f"cannot be moved within max_moves ({search.max_moves})"
+    return "has nowhere to go"
 
 
-def evacuate(state: State, cpus: CpuSet | None = None, numa_node: int | None = None) -> Plan:
+def evacuate(
+    state: State,
+    cpus: CpuSet | None = None,
+    numa_node: int | None = None,
+    max_moves: int = MAX_MOVES,
+) -> Plan:
     """Empty and cordon all that can be of some CPUs or a node, or else repair degraded pods."""
     topology = state.topology
     if cpus is None and numa_node is None:
-        return _repair(state)
+        return _repair(state, max_moves)
     if cpus is not None and numa_node is not None:
         raise Invalid("give either cpus or a numa_node to evacuate")
     closing = cpus if cpus is not None else topology.node(numa_node or 0).cpus
     if not closing or closing - topology.online:
         raise Invalid(f"name CPUs to evacuate from those that are online: {topology.online}")
     scene = Scene(state, closing=closing)
-    wanted = [piece for piece in scene.pieces.values() if piece.held.cpus & closing]
-    search = Search(scene)
+    wanted = _evacuees(scene)
+    search = Search(scene, max_moves)
     outcome = search.as_many(wanted)
     after, left = outcome.after, _left(outcome, wanted)
-    closed, causes = after.cordoned - state.cordoned, _why_left(scene, left)
+    closed, causes = after.cordoned - state.cordoned, _why_left(search, left)
     if left and not outcome.moves and not closed:
         raise no_plan(f"no more of {cpu_list(closing)} can be emptied", causes, search.exhaustive)
     summary = f"{outcome.moving} empties and" if outcome.moves else "With no move, this"
@@ -149,14 +138,37 @@ def evacuate(state: State, cpus: CpuSet | None = None, numa_node: int | None = N
     if not outcome.moves and not closed:
         summary = "All of that is cordoned already"
     if left:
-        summary += f"; {cpu_list(closing & after.dedicated)} cannot be emptied of {_names(left)}"
-    pooled = closing & after.cordoned & after.shared
-    note = f"Cordoned CPUs stay in the shared pool, so its pods still run on {cpu_list(pooled)}"
-    notes = [note] if pooled else []
+        busy = closing & union(after.cpus_of(piece.uid) for piece in left) or closing
+        summary += f"; {cpu_list(busy)} cannot be emptied of {_names(left)}"
+    notes = []
+    if holders := [piece for piece in left if piece.held.cpus]:
+        notes.append(
+            f"Held CPUs cannot be cordoned, which leaves {cpu_list(closing - after.cordoned)} open "
+            f"to new pods: evacuate again once {_names(holders)} "
+            f"{'have' if holders[1:] else 'has'} gone"
+        )
+    if pooled := closing & after.cordoned & after.shared:
+        where = cpu_list(pooled)
+        notes.append(f"Cordoned CPUs stay in the shared pool, so its pods still run on {where}")
     return outcome.plan("evacuate", f"{summary}.", search.exhaustive, notes, causes)
 
 
-def _repair(state: State) -> Plan:
+def _evacuees(scene: Scene) -> list[Piece]:
+    """Pods on the closing CPUs, and those bound to a node that closes, where none may then land."""
+    state, closing, pieces = scene.state, scene.closing, scene.pieces.values()
+    shut = closing | state.cordoned | state.reserved
+    nodes = {n.id for n in state.topology.cpu_nodes if n.cpus & closing and not n.cpus - shut}
+    zones = [zone for zone in scene.cells if zone.node not in nodes]
+    for piece in pieces:
+        piece.zones = piece.zones if piece.count else zones
+    return [
+        one
+        for one in pieces
+        if (one.held.cpus & closing if one.count else nodes.intersection(one.held.numa_nodes))
+    ]
+
+
+def _repair(state: State, max_moves: int) -> Plan:
     if not (degraded := _repairable(state)):
         return previewed(state).plan("evacuate", "No pod is degraded in a way that a move cures.")
     scene, wanted = Scene(state), []
@@ -166,14 +178,14 @@ def _repair(state: State) -> Plan:
             piece.movable |= bool(lost)  # It has lost the CPUs that it asked to stay on.
             curable = not lost and scene.ails(scene.start, piece)
             wanted.append(replace(piece, role="patient") if curable else piece)
-    search = Search(scene)
+    search = Search(scene, max_moves)
     outcome = search.as_many(wanted)
     still = _repairable(outcome.after)
     causes = [f"{state.allocations[uid].pod} stays degraded: {still[uid]}" for uid in still]
     left = [scene.pieces[uid] for uid in still if uid in scene.pieces]
-    causes = [*causes[:PODS_EXPLAINED], *_why_left(scene, left)]
+    causes = [*causes[:PODS_EXPLAINED], *_why_left(search, left)]
     if len(still) >= len(degraded):
-        raise no_plan("no plan repairs a degraded pod", causes, search.exhaustive)
+        raise no_plan(f"{none_within(max_moves)} repairs a degraded pod", causes, search.exhaustive)
     summary = f"{outcome.moving} repairs {count(len(degraded) - len(still), 'degraded pod')}"
     summary += f", and leaves {len(still)}." if still else "."
     return outcome.plan("evacuate", summary, search.exhaustive, blockers=causes)
@@ -193,12 +205,12 @@ def _left(outcome: Outcome, wanted: Sequence[Piece]) -> list[Piece]:
     return [piece for piece in wanted if piece.uid not in moved]
 
 
-def _why_left(scene: Scene, left: Sequence[Piece]) -> list[str]:
+def _why_left(search: Search, left: Sequence[Piece]) -> list[str]:
     """A sentence for each pod. Only the first few are looked into."""
-    found = []
+    scene, found = search.scene, []
     for number, piece in enumerate(left):
         causes = blockers(scene, scene.start, piece) if number < PODS_EXPLAINED else []
-        found.append(causes[0] if causes else f"{piece.held.pod} {_stuck(piece)}")
+        found.append(causes[0] if causes else f"{piece.held.pod} {_stuck(search, piece)}")
     return found
 
 

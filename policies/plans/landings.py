@@ -125,9 +125,9 @@ def _regions(scene: Scene, board: Board, piece: Piece, free: int) -> Iterator[Se
         rooms = {zone: room for zone, room in rooms.items() if not board.owned & zone.mask}
     home, dislikes = trips.get(own[0], {}) if own else {}, _dislikes(scene, piece)
 
-    def rank(zone: Zone) -> tuple[int, bool, int, int]:
-        away = zone.node not in own
-        return dislikes.get(zone.node, 0), away, home.get(zone.node, 0), rooms[zone]
+    def rank(zone: Zone) -> tuple[bool, int, bool, int, int]:
+        away, shut = zone.node not in own, not piece.count and zone.node in scene.cordoned
+        return shut, dislikes.get(zone.node, 0), away, home.get(zone.node, 0), rooms[zone]
 
     def distance(zones: Sequence[Zone]) -> int:
         return sum([trips[one.node][other.node] for one, other in combinations(zones, 2)])

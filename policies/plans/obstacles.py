@@ -8,7 +8,7 @@ from ...store.cpuset import CpuSet
 from ...store.packing import size, whole_cores, with_siblings
 from ...store.words import count, cpu_list, in_bytes, listed
 from .landings import capacity, counts_of, supply
-from .pieces import Piece, Zone
+from .pieces import GROWTH, Piece, Zone
 from .scene import Board, Scene
 
 ZONES_NAMED = 3
@@ -93,7 +93,9 @@ def blockers(scene: Scene, board: Board, piece: Piece) -> list[str]:
     """What is in a pod's way in the zones that come closest to holding it."""
     if not piece.movable and piece.role == "mover":
         return [immovable(piece)]
+    # A pod is not in the way of its own growth, which goes by its name.
     others = [one for one in scene.pieces.values() if one.uid not in (piece.uid, *board.spots)]
+    others = [one for one in others if one.uid + GROWTH != piece.uid]
     board, found = scene.lift(board, [piece]), []
     for zone, needed in _targets(scene, board, piece):
         if size(zone.mask & piece.allowed) >= needed:

@@ -15,6 +15,7 @@ from ..refusals import named_nodes
 from ..search import most_nodes
 
 Nodes = tuple[int, ...]
+GROWTH = " growth"  # After a UID, it names the CPUs that the pod wants to add.
 
 
 class Zone(NamedTuple):

@@ -4,15 +4,18 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from ...store.allocation import Allocation
 from ...store.cpuset import NO_CPUS, CpuSet, union
 from ...store.decisions import Move
-from ...store.errors import Refused
+from ...store.errors import Refused, Unsafe
+from ...store.records import EMPTY
 from ...store.request import CoreMode
 from ...store.state import State
 from ...store.words import count, cpu_list
 from ..figures import Figures, figures
-from ..moves import Relocation, rebalance, warnings_of
+from ..moves import MAX_MOVES, Relocation, broken_shape, rebalance, warnings_of
 from .scene import Board, Scene
 
 CUT_SHORT = "The search was cut short, so a plan may exist"
@@ -29,7 +32,8 @@ class Plan(Struct, frozen=True):
     """With a `reason` added, the body of a rebalance.
 
     `cordoned` is the new cordoned set, or null if that stays. `touched` has every container whose
-    cpuset would change. `exhaustive` is false if the search was cut short.
+    cpuset would change. `exhaustive` is false if the search was cut short, and `undoable` if
+    even an immediate `undo` would be refused.
     """
 
     goal: str
@@ -43,6 +47,7 @@ class Plan(Struct, frozen=True):
     blockers: Sequence[str]
     touched: Sequence[str]
     exhaustive: bool
+    undoable: bool
 
 
 class Outcome(NamedTuple):
@@ -77,6 +82,8 @@ class Outcome(NamedTuple):
         blockers: Sequence[str] = (),
     ) -> Plan:
         before, after = self.before, self.after
+        if obstacle := _obstacle_to_undo(self):
+            warnings = [*warnings, f"This cannot be undone: {obstacle}"]
         return Plan(
             goal=goal,
             summary=summary,
@@ -89,6 +96,7 @@ class Outcome(NamedTuple):
             blockers=blockers,
             touched=[*_touched(before, after)],
             exhaustive=exhaustive,
+            undoable=not obstacle,
         )
 
 
@@ -105,6 +113,16 @@ def planned(
         name=str(held.pod),
         previous=held.cpus or state.cpus_of(uid),
     )
+
+
+def way_back(state: State, held: Allocation, then: Allocation) -> PlannedMove:
+    """With the slices and the division of memory as they were, where there is a choice."""
+    cores = then.request.cores if then.request.cores != held.request.cores else None
+    move = planned(state, held.pod.uid, then.cpus, then.numa_nodes, cores)
+    if move.numa_node is not None:
+        return move
+    divided = len({*then.memory, *then.numa_nodes}) > 1
+    return replace(move, containers=then.containers, memory=then.memory if divided else EMPTY)
 
 
 def previewed(
@@ -130,10 +148,43 @@ def outcome_of(scene: Scene, board: Board) -> Outcome:
     return previewed(state, moves, state.cordoned | emptied)
 
 
+def none_within(max_moves: int) -> str:
+    return f"no plan of at most {count(max_moves, 'move')}" if max_moves < MAX_MOVES else "no plan"
+
+
 def no_plan(what: str, blockers: Sequence[str], exhaustive: bool = True) -> Refused:
     message = f"{what}: {'; '.join(blockers)}" if blockers else what
     numbers = {"blockers": [*blockers], "exhaustive": exhaustive}
     return Refused(message if exhaustive else f"{message}. {CUT_SHORT}", "no_plan", numbers)
+
+
+def _obstacle_to_undo(outcome: Outcome) -> str:
+    """Facts and departures lead to states that the store lets no move return to."""
+    before, after = outcome.before, outcome.after
+    moved = [before.allocations[move.pod] for move in outcome.moves]
+    if moved and _is_irregular(before, moved):
+        back = [way_back(after, after.allocations[then.pod.uid], then) for then in moved]
+        try:
+            previewed(after, back, before.cordoned)
+        except (Refused, Unsafe) as error:
+            return str(error)
+    return ""
+
+
+def _is_irregular(state: State, moved: Sequence[Allocation]) -> bool:
+    """Whether these pods' places might break a rule. It spares most plans a second preview."""
+    if state.degraded or min([state.spare(), *state.spare_by_node().values()]) < 0:
+        return True
+    if any(not one.cpus or broken_shape(state, one.request, one.cpus) for one in moved):
+        return True
+    return any(
+        not wish.nodes.isdisjoint(held.numa_nodes)
+        for held in state.allocations.values()
+        for term in held.request.affinity
+        if any(one is held or term.selects(one.request.pod, held.pod) for one in moved)
+        for wish in state.wishes(held.request)
+        if wish.required
+    )
 
 
 def _touched(before: State, after: State) -> Iterator[str]:

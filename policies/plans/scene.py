@@ -8,6 +8,7 @@ from ...store.cpuset import NO_CPUS, CpuSet
 from ...store.packing import size, with_siblings
 from ...store.request import Request
 from ...store.state import State
+from ..binding import cordoned_nodes
 from ..supply import UNLIMITED
 from .pieces import Nodes, Piece, node_zones, pieces_of, pool_cpus, reach, tie
 
@@ -46,7 +47,7 @@ class Scene:
     ) -> None:
         self.state, self.topology, self.closing = state, state.topology, closing
         self.cells, self.pool = node_zones(state.topology), pool_cpus(state)
-        self.node_masks = dict(self.cells)
+        self.node_masks, self.cordoned = dict(self.cells), cordoned_nodes(state)
         self.steps, self.isolating = 0, ""
         self.packed: dict[tuple[int, int, bool], int] = {}
         self.dislikes: dict[str, dict[int, int]] = {}

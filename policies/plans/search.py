@@ -31,7 +31,10 @@ class Search:
     `cost` is the CPUs that the `best` board moves, and how many more nodes it splits pods over.
     """
 
-    def __init__(self, scene: Scene, meets: Callable[[State], bool] = lambda _: True) -> None:
+    def __init__(
+        self, scene: Scene, max_moves: int, meets: Callable[[State], bool] = lambda _: True
+    ) -> None:
+        self.max_moves = min(max_moves, MAX_MOVES)
         self.scene, self.meets, self.bounds = scene, meets, Bounds(scene)
         pieces = scene.pieces.values()
         self.allowance = min(MOST_STEPS, max(STEPS, STEPS * 256 // len(scene.topology.online)))
@@ -42,10 +45,10 @@ class Search:
         self.cost = 0, 0
         self.outcome: Outcome | None = None
 
-    def cheapest(self, options: Sequence[Wanted], max_moves: int = MAX_MOVES) -> Outcome | None:
+    def cheapest(self, options: Sequence[Wanted]) -> Outcome | None:
         """The best way to satisfy all the pods of any one option."""
         self.scene.steps = self.allowance
-        self._deepen(self.scene.start, lambda: options, range(max_moves + 1))
+        self._deepen(self.scene.start, lambda: options, range(self.max_moves + 1))
         return self.outcome
 
     def as_many(self, wanted: Wanted) -> Outcome:
@@ -53,15 +56,15 @@ class Search:
         scene, patients = self.scene, sum(piece.role == "patient" for piece in wanted)
         wanted = sorted(filter(self.bounds.has_hope, wanted), key=_ease)
         frugal = sorted(wanted, key=lambda one: one.count - size(one.mask & one.allowed))
-        alike = not patients and len({piece.allowed for piece in wanted}) == 1
+        alike = not patients and len({piece.allowed for piece in wanted if piece.count}) <= 1
         scene.steps = self.allowance * 2 // 3
-        for number in range(min(len(wanted), MAX_MOVES), 0, -1):
+        for number in range(min(len(wanted), self.max_moves + patients), 0, -1):
             if not alike or self.bounds.has_room(scene.start, frugal[:number]):
                 if not patients:  # Nothing beats moving just the smallest.
                     moves = range(number, number + 1)
                     self._deepen(scene.start, partial(combinations, wanted[:number], number), moves)
                 if not self.outcome:
-                    moves = range(max(0, number - patients), MAX_MOVES + 1)
+                    moves = range(max(0, number - patients), self.max_moves + 1)
                     self._deepen(scene.start, partial(combinations, wanted, number), moves)
                 if self.outcome or not self.exhaustive:
                     return self.outcome or self._one_by_one(wanted)
@@ -74,7 +77,7 @@ class Search:
             cured = piece.role == "patient" and not self.scene.ails(boards[-1], piece)
             if piece.movable and not cured and piece.uid not in boards[-1].spots:
                 self.scene.steps = max(12, self.allowance // 3 // len(wanted))
-                moves = range(min(3, MAX_MOVES - len(boards[-1].spots)) + 1)
+                moves = range(min(3, self.max_moves - len(boards[-1].spots)) + 1)
                 self._deepen(boards[-1], partial(list, [[replace(piece, role="mover")]]), moves)
                 boards += [self.best] if self.best else []
         while boards[1:]:

@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
-from msgspec.structs import replace
-
 from ...store.allocation import Allocation
 from ...store.decisions import Configure, Event, Move
 from ...store.errors import Invalid, Refused, Unsafe
-from ...store.records import EMPTY
 from ...store.state import State
 from ...store.words import count, cpu_list, listed, node_list
-from .plan import Plan, PlannedMove, no_plan, planned, previewed
+from ..moves import MAX_MOVES
+from .plan import Plan, PlannedMove, no_plan, previewed, way_back
 
 
-def undo(state: State, commit: Sequence[Event], earlier: State) -> Plan:
+def undo(state: State, commit: Sequence[Event], earlier: State, max_moves: int = MAX_MOVES) -> Plan:
     """Put back the pods, `cores` and cordon that a commit changed in `earlier`: all, or none."""
     moves = [event for event in commit if isinstance(event, Move)]
     cordons = [event.cordoned for event in commit if isinstance(event, Configure)]
@@ -31,10 +29,12 @@ def undo(state: State, commit: Sequence[Event], earlier: State) -> Plan:
         elif _place(held) == _place(then):
             continue
         elif _place(held) == (move.cpus, move.numa_nodes, move.cores or then.request.cores):
-            back.append(_way_back(state, held, then))
+            back.append(way_back(state, held, then))
         else:
             now = cpu_list(held.cpus) if held.cpus else node_list(held.numa_nodes)
             causes.append(f"{held.pod} has since been moved or resized, and is on {now}")
+    if (needed := sum(not move.cores or move.cpus != move.previous for move in back)) > max_moves:
+        causes.append(f"it takes {count(needed, 'move')}, and max_moves is {max_moves}")
     cordoned = state.cordoned - (became - was) | (was - became) & state.topology.online
     if causes := [*causes, *_squatters(state, back, (cordoned - state.cordoned).mask)]:
         raise no_plan(f"{which} cannot be undone", causes)
@@ -50,16 +50,6 @@ def undo(state: State, commit: Sequence[Event], earlier: State) -> Plan:
         changes += [f"{verb} {cpu_list(cpus)}"] if cpus else []
     summary = f"Undoing {which} {listed(changes) or 'would change nothing'}."
     return outcome.plan("undo", summary, warnings=gone)
-
-
-def _way_back(state: State, held: Allocation, then: Allocation) -> PlannedMove:
-    """With the slices and the division of memory as they were, where there is a choice."""
-    cores = then.request.cores if then.request.cores != held.request.cores else None
-    move = planned(state, held.pod.uid, then.cpus, then.numa_nodes, cores)
-    if move.numa_node is not None:
-        return move
-    divided = len({*then.memory, *then.numa_nodes}) > 1
-    return replace(move, containers=then.containers, memory=then.memory if divided else EMPTY)
 
 
 def _place(held: Allocation) -> tuple[object, ...]:

@@ -146,3 +146,16 @@ def test_a_goal_that_makes_no_sense_is_an_error(api, goal, fields, status):
 def test_a_plan_that_was_altered_badly_changes_nothing(api, change, outcome):
     assert problem(apply(api, ask(api, "fit", pod="db").json() | change)) == outcome
     assert cpus_by_pod(api) == BEFORE
+
+
+def test_fit_plans_for_a_refused_resize_and_then_has_nothing_to_do(api):
+    assert api.patch("/v1/allocations/b", json={"cpus": 8}).status_code == 409
+    assert [event["uid"] for event in carry_out(api, "fit", pod="b")["events"]] == ["c"]
+    assert api.patch("/v1/allocations/b", json={"cpus": 7}).status_code == 200
+    assert ask(api, "fit", pod="b").json()["summary"] == "shop/b is running already."
+
+
+def test_max_moves_bounds_an_evacuation_and_an_undo(api):
+    assert ask(api, "evacuate", cpus="6", max_moves=0).status_code == 409
+    carry_out(api, "evacuate", cpus="6", max_moves=1)
+    assert problem(ask(api, "undo", max_moves=0)) == (409, "no_plan")

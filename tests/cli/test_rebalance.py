@@ -79,3 +79,9 @@ def test_an_evacuated_node_is_uncordoned_in_part_or_whole(cli, ledger):
     assert str(ledger.state.cordoned) == "8-11"
     cli("rebalance", "uncordon")
     assert (str(ledger.state.cordoned), ledger.state.allocations["noisy"].numa_nodes) == ("", (1,))
+
+
+def test_undo_is_not_offered_for_a_plan_that_cannot_be_undone(cli, ledger):
+    ledger.append(Allocate(request("web", 6, qos="shared", numa={0: 6}), numa_nodes=(0,)))
+    result = cli("rebalance", "evacuate", "3,10-11", "--yes", "--max-moves", 1)
+    assert ("cannot be undone" in result.stderr, "undo " in result.stdout) == (True, False)

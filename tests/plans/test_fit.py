@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from numaledger import Refused, Term, Unsafe
-from numaledger.policies import Relocation, rebalance
+from numaledger.policies import Relocation, rebalance, resize
 from numaledger.policies.plans import fit, search
 from numaledger.store.shapes import grid
 from tests.builders import request
@@ -130,3 +130,36 @@ def test_a_node_that_only_records_has_no_plans():
     state = fragmented()
     with pytest.raises(Unsafe, match="only records"):
         fit(state.after(replace(state.config, mode="record")), DB)
+
+
+def refused_growth(state):
+    (refusal,) = resize(state, "a", 6)
+    assert refusal.reason.endswith("numaledger rebalance fit shop/a")
+    return refusal.request
+
+
+def test_a_refused_resize_gets_room_where_the_pod_is_or_else_on_another_node():
+    start = holding(empty(), "a", "1-2,9-10", numa="single")
+    crowded = holding(holding(start, "x", "3,11"), "b", "4-6,12-14")
+    pinned = holding(start, "x", "3,11", movable=False)
+    for state, moves in [(crowded, {"x": "7,15"}), (pinned, {"a": "4-5,12-13"})]:
+        plan = fit(state, refused_growth(state))
+        assert moves_of(plan) == moves
+        assert resize(applied(state, plan), "a", 6)[-1].kind == "resize"
+
+
+def test_a_resize_that_no_plan_helps_names_the_pods_in_the_way_and_the_manual_move():
+    state = holding(holding(empty(), "a", "1-2,9-10", numa="single"), "b", "4-6,12-14")
+    state = holding(state, "x", "3,11", movable=False)
+    with pytest.raises(Refused, match=r"because of shop/x \(movable: false\); .*rebalance move"):
+        fit(state, refused_growth(state))
+
+
+def test_a_refusal_for_whole_cores_points_to_fit_if_moves_could_cure_it():
+    state = holding(empty(), "full", "4-7,12-15", movable=False)
+    for cpu in "123":
+        state = holding(state, cpu, cpu)
+    whole = request("db", 2, cores="whole")
+    assert answer(state, whole).reason.endswith("numaledger rebalance fit shop/db")
+    assert admits(applied(state, fit(state, whole)), whole)
+    assert "rebalance" not in answer(state, request("db", 3, cores="whole")).reason

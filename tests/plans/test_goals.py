@@ -79,6 +79,8 @@ def test_evacuating_a_node_moves_what_may_move_names_the_rest_and_keeps_new_pods
     assert plan.blockers == ["shop/b must not be moved from CPUs 2,10 (movable: false)"]
     assert plan.warnings == [
         "shop/a: up to 8 GiB of pages migrate from node 0, which stalls it",
+        "Held CPUs cannot be cordoned, which leaves CPUs 2,10 open to new pods: "
+        "evacuate again once shop/b has gone",
         "Cordoned CPUs stay in the shared pool, so its pods still run on CPUs 0-1,3,8-9,11",
     ]
     after = applied(state, plan)

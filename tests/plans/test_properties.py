@@ -11,23 +11,22 @@ from numaledger import CpuSet, Refused
 from numaledger.policies.plans import consolidate, evacuate, fit, isolate, undo
 from tests.machines import without
 from tests.plans.brute_force import cheapest
-from tests.plans.scenes import admits, assignment, commit_of, random_node, random_request
+from tests.plans.scenes import admits, applied, assignment, commit_of, random_node, random_request
 from tests.policies import chance
 from tests.policies.boards import placed
 
 SEEDS = 200
 
 
-def check_undo(state, events, after):
-    """The store lets nothing go back to a state that only facts, or a departure, could lead to."""
-    overdrawn = min([state.spare(), *state.spare_by_node().values()]) < 0
-    stranded = any(
-        wish.required and not wish.nodes.isdisjoint(held.numa_nodes)
-        for held in state.allocations.values()
-        for wish in state.wishes(held.request)
-    )
-    if events and not (state.degraded or overdrawn or stranded):
-        assert assignment(commit_of(after, undo(after, events, state))[1]) == assignment(state)
+def check_undo(state, plan):
+    """`undo` restores the assignment, unless the plan warned that it would be refused."""
+    events, after = commit_of(state, plan)
+    if not plan.undoable:
+        with pytest.raises(Refused, match="cannot be undone"):
+            undo(after, events, state)
+    elif events:
+        undone = commit_of(after, undo(after, events, state))[1]
+        assert state.degraded or assignment(undone) == assignment(state)
 
 
 def cost_of(state, reached, goal, *arguments):
@@ -36,10 +35,9 @@ def cost_of(state, reached, goal, *arguments):
         plan = goal(state, *arguments)
     except Refused as error:
         return None if error.numbers["exhaustive"] else "cut short"
-    events, after = commit_of(state, plan)
-    assert reached(after)
+    assert reached(applied(state, plan))
     assert plan.exhaustive
-    check_undo(state, events, after)
+    check_undo(state, plan)
     moved = [state.allocations[move.pod] for move in plan.moves if not stays(move)]
     return len(moved), sum(len(held.cpus) for held in moved)
 
@@ -97,8 +95,14 @@ def evacuating(rng, state):
     """As many pods leave as can."""
     cpus = rng.choice([rng.choice(state.topology.cpu_nodes).cpus, CpuSet(rng.sample(range(6), 2))])
 
+    nodes = [node for node in state.topology.cpu_nodes if node.cpus & cpus]
+    closed = {node.id for node in nodes if not node.cpus - cpus - state.reserved}
+
     def inside(after):
-        return sum(bool(held.cpus & cpus) for held in after.allocations.values())
+        return sum(
+            bool(held.cpus & cpus if held.cpus else closed.intersection(held.numa_nodes))
+            for held in after.allocations.values()
+        )
 
     def clear(held, to):
         return not cpus & (to | state.topology.siblings(to) if held.request.withholds else to)
@@ -154,9 +158,10 @@ def test_on_odd_machines_with_every_kind_of_pod_each_plan_applies_and_is_undone(
     goals += [(isolate, uid) for uid, held in state.allocations.items() if held.cpus]
     for goal, *arguments in goals:
         try:
-            events, after = commit_of(state, goal(state, *arguments))
+            plan = goal(state, *arguments)
         except Refused:
             continue
+        after = applied(state, plan)
         assert goal is not fit or admits(after, *arguments)
         assert not any(a.cpus & b.cpus for a, b in combinations(after.allocations.values(), 2))
-        check_undo(state, events, after)
+        check_undo(state, plan)

@@ -40,7 +40,8 @@ def test_a_lack_of_whole_cores_names_who_holds_the_siblings():
         "cores",
         "shop/d needs 2 CPUs in whole cores, but there are 3 threads free and no whole core; "
         "the siblings are held by shop/a (1), shop/b (2) and shop/c (3). "
-        "Move or release a pod, or use cores: pack",
+        "Move or release a pod, or use cores: pack. "
+        "To plan moves that make room: numaledger rebalance fit shop/d",
     )
 
 
