@@ -10,14 +10,14 @@ from ..store.decisions import Allocate, Event, Observe
 from ..store.selectors import Pod
 from ..store.state import State
 
-HARMLESS = ("agreed", "degraded")  # The kernel agrees with the allocation.
+HARMLESS = ("agreed", "degraded", "started", "stopped")  # These cast no doubt on the past.
 STATES_REMEMBERED = 4096
 
 
 class Gap(Struct):
     """A time that the log cannot vouch for, from event `seq`. `until` is null if it never ends.
 
-    `cause` is an observation's code, or `unwatched`, `silent`, `lost` or `unrecorded`.
+    `cause` is an observation's code, or `unwatched`, `silent`, `later`, `lost` or `unrecorded`.
     """
 
     cause: str
@@ -35,7 +35,7 @@ class Doubts:
         self._open: dict[tuple[str, str], Gap] = {}
         self._reaches: deque[tuple[datetime, int, int]] = deque(maxlen=STATES_REMEMBERED)
         self._agents: set[str] = set()
-        self._last_heard: datetime | None = None
+        self.last_heard: datetime | None = None
 
     def remember(self, time: datetime, one: int, other: int) -> None:
         """Where each tenant could run from this time on."""
@@ -46,7 +46,7 @@ class Doubts:
             if type(event) is Observe or (type(event) is Allocate and event.managed):
                 self._agents.add(event.actor)
             if event.actor in self._agents:
-                self._last_heard = event.time
+                self.last_heard = event.time
             if type(event) is Observe and self._is_doubtful(event):
                 gap = Gap(event.code or "", event.since or event.time, None, event.seq, event.pod)
                 known = self._open.setdefault((gap.cause, event.uid or ""), gap)
@@ -62,7 +62,7 @@ class Doubts:
     def left(self, start: datetime, end: datetime, heard: datetime | None) -> Iterator[Gap]:
         """What is still in doubt at the end. A killed agent looks like an idle one."""
         yield from self._open.values()
-        heard = max(filter(None, (heard, self._last_heard)), default=None)
+        heard = max(filter(None, (heard, self.last_heard)), default=None)
         unwatched = self._open.get(("unwatched", ""))
         if unwatched and (heard or start) < min(end, unwatched.since):
             yield Gap("silent", heard or start, unwatched.since)

@@ -6,13 +6,15 @@ from hashlib import sha256
 from itertools import islice, takewhile
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from ..store import chain
-from ..store.decisions import GENESIS
+from ..store.decisions import Configure
 from ..store.errors import LedgerError
 from ..store.records import to_json
-from .frame import FORMAT, Closing, Failure, Frame, Opening
+from .frame import Closing, Failure, Frame, Opening
 from .heads import Head, Signer
-from .stretch import Moment, bounds
+from .stretch import Bounds, Moment, bounds
 
 if TYPE_CHECKING:
     from ..store.ledger import Ledger
@@ -34,17 +36,18 @@ def export(
     **filters: Any,
 ) -> Iterator[bytes]:
     """Chunks of whole lines. With any of the history's `filters`, the export is partial."""
-    opening, closing, time, heard = ends = bounds(ledger, since, until, heard)
+    opening, closing, time, heard, doubted = ends = bounds(ledger, since, until, heard)
     signer, start = Signer(ledger), None
     if opening:
         state = to_json(Opening("state", opening._accounts.snapshot()))
         start = signer.sign(opening, opening.time, digest=sha256(state).hexdigest()), state
-    if filters:
-        chosen = ledger.lines(after=ends.after, until=time, **filters)
-        lines: Iterator[bytes] = takewhile(lambda x: chain.decode(x).seq <= closing.seq, chosen)
-    else:
+    end = signer.sign(closing, time, heard, doubted)
+    if not filters:
         lines = ledger.lines(after=ends.after, limit=closing.seq - ends.after)
-    return framed(closing.node, start, lines, signer.sign(closing, time, heard), filters or None)
+        return framed(closing.node, start, lines, end)
+    chosen = ledger.lines(after=ends.after, until=time, **filters)
+    lines = takewhile(lambda line: chain.decode(line).seq <= closing.seq, chosen)
+    return framed(closing.node, start, lines, end, filters, _log_ids(ledger, ends))
 
 
 def framed(
@@ -53,15 +56,14 @@ def framed(
     lines: Iterable[bytes],
     end: Head,
     partial: Mapping[str, Any] | None = None,
+    log_ids: Mapping[int, str] | None = None,
 ) -> Iterator[bytes]:
     """An export of lines from any source, which takes no key: only the heads that a node signed.
 
     `start` is the head and the state line that the lines follow, unless they begin at event 1.
     """
     head, state = (start[0], [start[1]]) if start else (None, [])
-    first, previous = (head.seq + 1, head.hash) if head else (1, GENESIS)
-    span = first, end.seq, previous, end.hash
-    frame = Frame("begin", FORMAT, end.log_id, node, *span, end.time, end.heard, head, partial)
+    frame = replace(Frame.between(head, end, node), partial=partial, log_ids=log_ids)
     chunk, lines = [to_json(frame), *state], iter(lines)
     try:
         while chunk:
@@ -72,3 +74,11 @@ def framed(
     except LedgerError as error:  # The answer is under way, so only a line can tell of it.
         chunk.append(to_json(Failure("failed", str(error))))
     yield b"\n".join([*chunk, b""])
+
+
+def _log_ids(ledger: "Ledger", ends: Bounds) -> dict[int, str]:
+    firsts = {ends.opening.config.log_id: ends.after} if ends.opening else {}
+    for event in ledger.events(kind="configure", after=ends.after, until=ends.time):
+        if type(event) is Configure and event.seq <= ends.closing.seq:
+            firsts.setdefault(event.log_id, event.seq)
+    return {seq: log_id for log_id, seq in firsts.items()}

@@ -6,8 +6,9 @@ from typing import Any, Literal
 import msgspec
 
 from ..store.accounts import Snapshot
+from ..store.decisions import GENESIS
 from ..store.errors import Damaged, NewerVersion
-from ..store.records import Record, T, decoder
+from ..store.records import Record, T, decoder, to_json
 from .heads import Head, Time
 
 FORMAT = 1
@@ -18,6 +19,7 @@ class Frame(Record, frozen=True):
     """Events `first` to `last` of one log, whose chain runs from `previous` to `head`.
 
     They are all that it had up to `time`, unless `partial` holds the filters that chose some.
+    Those may leave out a restore, so then `log_ids` has the log's id from each seq on.
     """
 
     export: Literal["begin"]
@@ -30,8 +32,16 @@ class Frame(Record, frozen=True):
     head: str
     time: Time
     heard: Time | None = None
+    doubted: Time | None = None
     start: Head | None = None
     partial: Mapping[str, Any] | None = None
+    log_ids: Mapping[int, str] | None = None
+
+    @staticmethod
+    def between(start: Head | None, end: Head, node: str) -> "Frame":
+        first, previous = (start.seq + 1, start.hash) if start else (1, GENESIS)
+        span, times = (first, end.seq, previous, end.hash), (end.time, end.heard, end.doubted)
+        return Frame("begin", FORMAT, end.log_id, node, *span, *times, start)
 
 
 class Opening(Record, frozen=True):
@@ -66,4 +76,6 @@ def parse(line: bytes, shape: type[T]) -> T:
     except (msgspec.MsgspecError, ValueError, RecursionError):
         names: dict[type, str] = {Frame: "first line", Opening: "state", Closing: "closing line"}
         raise Damaged(f"this is not the {names[shape]} of a numaledger export, in UTF-8") from None
+    if shape is not Opening and to_json(parsed) != line:  # A state has its digest signed.
+        raise Damaged("this line was changed or reformatted")
     return parsed

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ..store.ledger import Ledger
 
 Time = Annotated[datetime, msgspec.Meta(tz=True)]
+_DIGEST = "[0-9a-f]{64}"
 
 
 class Head(Record, frozen=True, omit_defaults=False):
@@ -30,6 +31,7 @@ class Head(Record, frozen=True, omit_defaults=False):
 
     `state` is the SHA-256 of an export's opening state, in the head that vouches for one.
     `heard` is when the node's agent was last alive with nothing left to record, if that is known.
+    `doubted` is how far back the observations after `seq` cast doubt, if they reach `time`.
     `other_keys` are the fingerprints of any other keys that have signed for this ledger.
     """
 
@@ -38,6 +40,7 @@ class Head(Record, frozen=True, omit_defaults=False):
     hash: str
     time: Time
     heard: Time | None = None
+    doubted: Time | None = None
     state: str = ""
     other_keys: tuple[str, ...] = ()
     key: str = ""
@@ -48,7 +51,7 @@ class Head(Record, frozen=True, omit_defaults=False):
         return fingerprint(bytes.fromhex(self.key))
 
     def statement(self) -> bytes:
-        times = [to_json(aware(t)).decode()[1:-1] if t else "" for t in (self.time, self.heard)]
+        times = [to_json(time).decode()[1:-1] if time else "" for time in self._times()]
         fields = (self.log_id, str(self.seq), self.hash, *times, self.state, *self.other_keys)
         return "\n".join(("numaledger head", *fields)).encode()
 
@@ -61,7 +64,23 @@ class Head(Record, frozen=True, omit_defaults=False):
             key.verify(bytes.fromhex(self.signature), self.statement())
         except (InvalidSignature, ValueError):
             return False
-        return True
+        return self._is_well_formed()
+
+    def _times(self) -> tuple[datetime | None, ...]:
+        return self.time, self.heard, self.doubted
+
+    def _is_well_formed(self) -> bool:
+        """Otherwise other fields could spell the same statement, and keep its signature."""
+        forms = [
+            ("[0-9a-f-]{36}", self.log_id),
+            (_DIGEST, self.hash),
+            (f"({_DIGEST})?", self.state),
+            *((f"SHA256:{_DIGEST}", other) for other in self.other_keys),
+            (_DIGEST, self.key),
+            (_DIGEST * 2, self.signature),
+        ]
+        in_utc = not any(time and time.utcoffset() for time in self._times())
+        return in_utc and all(re.fullmatch(form, text) for form, text in forms)
 
 
 class Signer:
@@ -75,10 +94,16 @@ class Signer:
         self._others = other_signers(ledger, fingerprint(self._public))
 
     def sign(
-        self, state: State, time: datetime, heard: datetime | None = None, digest: str = ""
+        self,
+        state: State,
+        time: datetime,
+        heard: datetime | None = None,
+        doubted: datetime | None = None,
+        digest: str = "",
     ) -> Head:
         log_id, key = state.config.log_id, self._public.hex()
-        head = Head(log_id, state.seq, state.head, time, heard, digest, self._others, key)
+        times = aware(time), heard and aware(heard), doubted and aware(doubted)
+        head = Head(log_id, state.seq, state.head, *times, digest, self._others, key)
         return replace(head, signature=self._key.sign(head.statement()).hex())
 
 

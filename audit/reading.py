@@ -3,7 +3,7 @@
 import gzip
 import zlib
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from hashlib import sha256
@@ -15,9 +15,10 @@ from ..store import chain
 from ..store.accounts import Accounts
 from ..store.calls import MAX_DECISIONS
 from ..store.decisions import GENESIS, Configure, Event
-from ..store.errors import Damaged, Invalid
+from ..store.errors import Damaged, Invalid, NewerVersion
+from ..store.records import to_json
 from ..store.state import State
-from .frame import PREFIX, Closing, Frame, Opening, parse
+from .frame import FORMAT, PREFIX, Closing, Frame, Opening, parse
 from .heads import Head
 from .lawful import resettle
 
@@ -29,21 +30,25 @@ MAX_COMMIT = 64 * MAX_DECISIONS  # The store adds events of its own to a commit'
 class Reader:
     """An export from a file, or from any source of lines. Faults are `Damaged`, with the `line`.
 
-    `key` is the fingerprint that must have signed it. `accounts` follow the commits read so far.
+    Of any `keys`, one must have signed it. `accounts` follow the commits read so far.
     """
 
     closing: Head
     accounts: Accounts
 
-    def __init__(self, source: Source, key: str | None = None) -> None:
+    def __init__(self, source: Source, keys: Collection[str] = ()) -> None:
         self.name = str(source) if isinstance(source, str | PathLike) else ""
         self.opening: State | None = None
-        self._key, self._number = key, 0
+        self._keys, self._number = keys, 0
+        self._numbers: dict[int | None, int] = {}  # The line of each event of this commit.
         self._lines = self._counted(lines_of(source))
         with self.naming_the_line():
             if not (first := next(self._lines, b"")):
                 raise Damaged("the file is empty")
             self.frame = frame = parse(first.removeprefix(BOM_UTF8), Frame)
+            self._frame_line = self._number
+            if frame.format != FORMAT:
+                raise Damaged(f"there is no format {frame.format}")
             if frame.partial is not None:
                 raise Damaged("this export is partial: it was filtered, so it proves nothing")
             if frame.start:
@@ -55,28 +60,28 @@ class Reader:
     def commits(self) -> Iterator[list[tuple[Event, bytes]]]:
         """Each commit's events and lines. Nothing is signed until the last has been read."""
         commit: list[tuple[Event, bytes]] = []
-        numbers: dict[int | None, int] = {}
-        with self.naming_the_line(numbers):
+        with self.naming_the_line():
             for event, line in self._events():
                 commit.append((event, line))
-                numbers[event.seq] = self._number
+                self._numbers[event.seq] = self._number
                 if not event.more:
                     resettle(self.accounts, [event for event, _ in commit])
                     yield commit
                     commit = []
-                    numbers.clear()
+                    self._numbers.clear()
             if commit:
                 raise Damaged("the last commit is cut short")
             self._close()
 
     @contextmanager
-    def naming_the_line(self, numbers: dict[int | None, int] | None = None) -> Iterator[None]:
+    def naming_the_line(self) -> Iterator[None]:
         try:
             yield
-        except Damaged as error:
-            line = (numbers or {}).get(error.seq, self._number)
-            found = {"line": line, "seq": error.seq, "file": self.name}
-            raise Damaged(f"line {line}: {error}", numbers=found) from None
+        except (Damaged, NewerVersion) as error:
+            seq = error.numbers.get("seq")
+            line = error.numbers.get("line") or self._numbers.get(seq, self._number)
+            found = {"line": line, "seq": seq, "file": self.name}
+            raise type(error)(f"line {line}: {error}", numbers=found) from None
 
     def _open(self, start: Head) -> None:
         self._check_signature(start)
@@ -99,7 +104,10 @@ class Reader:
             if not chain.follows(line, previous):
                 changed = "it was changed or reformatted, or one before it is missing or misplaced"
                 raise _bad(seq, f"does not match its hash: {changed}")
-            event = chain.decode(line)
+            try:
+                event = chain.decode(line)
+            except (ValueError, RecursionError):
+                raise _bad(seq, "cannot be read") from None
             if event.seq != seq or event.time.tzinfo is None or (time and event.time < time):
                 raise _bad(seq, "is out of order")
             if not 0 <= event.more < MAX_COMMIT or (
@@ -126,9 +134,8 @@ class Reader:
                 f"the events end at seq {end.seq} with hash {end.head}, in log "
                 f"{end.config.log_id}, which is not what was signed"
             )
-        stated = (frame.log_id, frame.last, frame.head, frame.node, frame.time, frame.heard)
-        if stated != (*found, end.config.node, head.time, head.heard):
-            raise Damaged("the closing line does not match the first one")
+        if to_json(frame) != to_json(Frame.between(frame.start, head, end.config.node)):
+            raise Damaged("this line is not what was signed", numbers={"line": self._frame_line})
         if frame.start and frame.start.key != head.key:
             raise Damaged("the opening state was signed by another key")
         if any(self._lines):
@@ -137,14 +144,16 @@ class Reader:
     def _check_signature(self, head: Head) -> None:
         if not head.is_genuine():
             raise Damaged("the signature does not match what it signs")
-        if self._key not in (None, head.fingerprint):
-            raise Damaged(f"this was signed by {head.fingerprint}, not by {self._key}")
+        if self._keys and head.fingerprint not in self._keys:
+            raise Damaged(
+                f"this was signed by {head.fingerprint}, not by {' or '.join(self._keys)}"
+            )
 
     def _counted(self, lines: Iterable[bytes]) -> Iterator[bytes]:
         self._number = 1
-        for line in map(bytes.strip, lines):
-            if line:
-                yield line
+        for line in lines:
+            if line.strip():
+                yield line.rstrip(b"\r\n") if line.endswith(b"\n") else line
             self._number += 1
 
 

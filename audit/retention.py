@@ -11,6 +11,7 @@ from ..store.files import check_apart, flush, whole_file
 from ..store.ledger import Ledger
 from ..store.state import State
 from .exporting import export, signed_head
+from .saving import save
 from .stretch import bounds
 from .verifying import Evidence, Verified
 
@@ -21,14 +22,16 @@ def prune(ledger: Ledger, until: int | datetime, archive: str | PathLike[str]) -
     If it is killed at any point, the same call finishes the job.
     """
     check_apart(archive := Path(archive))
+    if recovery.is_copy(ledger):
+        raise Invalid(f"{ledger.path} is a backup or a copy, which stays whole; prune the ledger")
     pruning.sweep(ledger)
     first, last = ledger.first, bounds(ledger, None, until).closing.seq
     if not archive.exists():
         if last < first:
             raise Invalid(f"there is nothing to prune: the log starts at seq {first}")
-        with whole_file(archive) as partial, partial.open("wb") as file:
-            file.writelines(export(ledger, first, last))
-            file.flush()
+        with whole_file(archive) as partial:
+            save(export(ledger, first, last), partial, archive)
+            partial.chmod(0o400)
             verified, state = _checked(ledger, partial)
     else:
         verified, state = _resumed(ledger, archive, last)
@@ -42,7 +45,13 @@ def prune(ledger: Ledger, until: int | datetime, archive: str | PathLike[str]) -
 def restore(evidence: Evidence, target: str | PathLike[str]) -> State:
     """A new log that goes on from exports. Unless all of them are sound, no file appears."""
     base = evidence.opening._accounts.snapshot() if evidence.opening else None
-    return recovery.restore(target, base, evidence.lines(), "restored from an export")
+
+    def signers() -> list[str]:
+        return [*(verified := evidence.verified()).signers, *verified.other_keys]
+
+    return recovery.restore(
+        target, base, evidence.lines(), "restored from an export", None, signers
+    )
 
 
 def _checked(ledger: Ledger, archive: Path) -> tuple[Verified, State]:

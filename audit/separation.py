@@ -1,7 +1,7 @@
 """Whether two tenants ever shared a CPU, a core, an L3 cache or a NUMA node."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import chain
 from typing import Literal, get_args
 
@@ -21,6 +21,7 @@ from .tenants import Tenant
 from .walk import walk
 
 MAX_INTERVALS, MAX_LISTED = 1000, 50
+HEARTBEATS_FORGIVEN = timedelta(seconds=15)  # No live agent has been heard from just now.
 
 
 class Sharer(Struct):
@@ -71,15 +72,15 @@ def separation(
     until: datetime | None = None,
     decisions_only: bool = False,
 ) -> Separation:
-    """The period runs from either tenant's first pod to the last sign of life, unless told.
-
-    Give a stretch that runs to the log's end: later events can cast doubt on the period.
-    """
+    """The period runs from either tenant's first pod to the stretch's end, unless told."""
     if level not in get_args(Level):
         raise Invalid(f"the level is one of {', '.join(get_args(Level))}, not {level!r}")
     if since and until and since > until:
         raise Invalid(f"since ({since}) is later than until ({until})")
     members = Members([Tenant(a), Tenant(b)], stretch.opening)
+    if midway := stretch.opening if since is None else None:  # The first pod may be long gone.
+        arrivals = [held.since for uid, held in midway.allocations.items() if uid in members]
+        since = min(midway.time, until or midway.time, *arrivals)
     audit, states = _Audit(members, level, since, until, decisions_only), _states(stretch)
     commit, state = next(states)
     began = state.time
@@ -88,12 +89,12 @@ def separation(
         commit, state = following
     audit.see(commit, state, None)
     start = audit.since or min(began, until or began)
-    latest = max(state.time, min(stretch.time, stretch.heard or state.time))
-    end = until or max(start, stretch.time if decisions_only else latest)
+    end = until or max(start, stretch.time)
     if audit.doubts:
-        audit.doubt(audit.doubts.left(start, end, stretch.heard))
+        audit.doubt(audit.doubts.left(start, until or end - HEARTBEATS_FORGIVEN, stretch.heard))
+        audit.doubt([Gap("later", stretch.doubted, None)] if stretch.doubted else [])
     gaps = audit.gaps
-    if start < began and (stretch.opening or not decisions_only):
+    if midway or (start < began and (stretch.opening or not decisions_only)):
         gaps.append(Gap("unrecorded", start, began))
     if end > stretch.time:
         gaps.append(Gap("unrecorded", stretch.time, None))
@@ -138,15 +139,18 @@ class _Audit:
 
     def see(self, commit: Sequence[Event], state: State, following: State | None) -> None:
         self.members.follow(commit)
+        lost = following and following.config.log_id != state.config.log_id
         if not self.until or state.time <= self.until:
-            if not self.since and any(self.members.uids):
+            if not self.since and (lost or any(self.members.uids)):
                 self.since, self.gaps = state.time, []
             ends = following.time if following else None
             self._compare(commit, state, self._in_period(state.time, ends))
         if self.doubts:
             self.doubt(self.doubts.ended_by(commit, state))
-        if following and following.config.log_id != state.config.log_id:
-            self.doubt([Gap("lost", state.time, following.time, following.seq)])
+        if following and lost:  # With it went whatever the agent had yet to say.
+            heard = (self.doubts.last_heard or self.since) if self.doubts else None
+            since = min(heard or state.time, state.time)
+            self.doubt([Gap("lost", since, following.time, following.seq)])
 
     def doubt(self, gaps: Iterable[Gap]) -> None:
         for gap in gaps:

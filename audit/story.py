@@ -33,13 +33,20 @@ class Story(Struct):
 
 def story(ledger: Ledger, name: str) -> Story:
     """A pod's own events, the loans of its CPUs, and the changes of the machine under it."""
-    own = events_of(ledger, name, limit=MAX_EVENTS + 1)
+    elders = running_at_the_cut(ledger, name)
+    try:
+        own = events_of(ledger, name, limit=MAX_EVENTS + 1)
+    except NotFound:
+        if not elders:
+            raise
+        own = []
     by_uid: dict[str, list[Event]] = {}
     for event in reversed(own[:MAX_EVENTS]):
         by_uid.setdefault(pod_of(event).uid, []).append(event)
     settings = ledger.events(kind="configure", order="desc", limit=MAX_EVENTS)
-    changes = list(takewhile(lambda event: event.seq > own[-1].seq, settings))
-    running, lives = ledger.state.allocations, []
+    changes = list(takewhile(lambda event: own and event.seq > own[-1].seq, settings))
+    running = ledger.state.allocations
+    lives = [Life(pod, "running", []) for pod in elders if pod.uid in running.keys() - by_uid]
     for uid, events in by_uid.items():
         last, held = events[-1], uid in running
         told = [*events, *_around(ledger, events, changes, held)]
@@ -47,8 +54,15 @@ def story(ledger: Ledger, name: str) -> Story:
         ended: Literal["released", "refused"] = "released" if type(last) is Release else "refused"
         lives.append(Life(pod_of(events[0]), "running" if held else ended, told[-MAX_EVENTS:]))
     complete = len(own) <= MAX_EVENTS and all(len(life.events) < MAX_EVENTS for life in lives)
-    began_earlier = ledger.state_at(ledger.first - 1).allocations if ledger.first > 1 else {}
-    return Story(lives, complete and by_uid.keys().isdisjoint(began_earlier))
+    return Story(lives, complete and not elders)
+
+
+def running_at_the_cut(ledger: Ledger, name: str) -> list[Pod]:
+    """The pods of this name or UID whose first events were pruned."""
+    before = ledger.state_at(ledger.first - 1).allocations if ledger.first > 1 else {}
+    pods = [held.pod for held in before.values()]
+    only_one(name, named := [pod for pod in pods if name in (pod.uid, str(pod), pod.name)])
+    return named
 
 
 def events_of(ledger: Ledger, name: str, limit: int = 100, **filters: object) -> list[Event]:

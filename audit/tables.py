@@ -13,7 +13,7 @@ from typing import Any
 
 from ..store.chain import decode
 from ..store.cpuset import CpuSet
-from ..store.decisions import Event, Reclaim
+from ..store.decisions import Configure, Event, Reclaim
 from ..store.errors import Damaged, Invalid, LedgerError
 from ..store.records import to_json
 from .frame import PREFIX, Closing, Frame, parse
@@ -30,10 +30,22 @@ COLUMNS: dict[str, type] = {
     "memory": int, "code": str, "fact": bool, "partial": bool, "log_id": str, "hash": str,
 }  # fmt: skip
 ROWS_PER_CHUNK = 4096
-# What a spreadsheet would take for a formula, a truth value, a number, a date or a time.
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*+"
+_FORMULA = r"[=+\-@\uff1d\uff0b\uff0d\uff20]"
+_MONTH = (
+    "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
+)
+_FIGURES = r"[\d\W]*+"
+_ENDING = rf"(?<=[\d.])e[+-]?\d++|(?<=\d)(?:t\d{_FIGURES}z?|[ap]m)|(?<= )[ap]m?"
+# A number, a date or a time; a truth value; an error.
+_VALUE = (
+    rf"(?=\D*+\d){_FIGURES}(?:(?:{_MONTH}){_FIGURES})?(?:{_ENDING})?"
+    r"|true|false|#n/a|#[a-z/0]++[!?]"
+)
+# Where text needs a quote: at its start, and where a spreadsheet that splits at semicolons or tabs
+# would start a cell.
 _MISREAD = re.compile(
-    rf"[\s'=+\-@#\uff1d\uff0b\uff0d\uff20]|(?:true|false|(?=\D*+\d)(?:[\d\W]|{_MONTH}|[ap]m?|[et])++)\Z",
+    rf"\A(?=['\t\r]|\s*+(?:{_FORMULA}|(?:{_VALUE})\s*+\Z))|(?<=[;\t\r\n])(?='|[ \"]*+{_FORMULA})",
     re.IGNORECASE,
 )
 Row = tuple[Any, ...]
@@ -49,7 +61,7 @@ def converted(chunks: Iterable[bytes], file_format: str) -> tuple[Frame, Iterato
     if file_format == "jsonl":
         return frame, chunks
     lines = (line for chunk in chunks for line in chunk.split(b"\n")[:-1])
-    rows = (_row(decode(line), frame) for line in lines if not line.startswith(PREFIX))
+    rows = _rows((decode(line) for line in lines if not line.startswith(PREFIX)), frame)
     return frame, _csv(rows) if file_format == "csv" else _parquet(rows, frame)
 
 
@@ -67,7 +79,18 @@ def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
     parse(last, Closing)
 
 
-def _row(event: Event, frame: Frame) -> Row:
+def _rows(events: Iterable[Event], frame: Frame) -> Iterator[Row]:
+    """Each event is under the id that the log had then."""
+    log_id = frame.start.log_id if frame.start else frame.log_id
+    for event in events:
+        if frame.log_ids:
+            log_id = frame.log_ids[max(seq for seq in frame.log_ids if seq <= event.seq)]
+        elif type(event) is Configure:
+            log_id = event.log_id
+        yield _row(event, frame, log_id)
+
+
+def _row(event: Event, frame: Frame, log_id: str) -> Row:
     pod, request = event.pod, getattr(event, "request", None)
     cpus, memory = getattr(event, "cpus", None), getattr(event, "memory", None)
     nodes = [event.numa_node] if type(event) is Reclaim else getattr(event, "numa_nodes", ())
@@ -84,7 +107,7 @@ def _row(event: Event, frame: Frame) -> Row:
         sum(memory.values()) if memory else None,
         getattr(event, "code", None),
         getattr(event, "fact", False),
-        *(frame.partial is not None, frame.log_id, event.hash),
+        *(frame.partial is not None, log_id, event.hash),
     )
 
 
@@ -94,7 +117,7 @@ def _listed(members: object) -> str | None:
 
 def _csv(rows: Iterator[Row]) -> Iterator[bytes]:
     spellings: dict[type, Callable[[Any], str]] = {
-        str: lambda text: f"'{text}" if _MISREAD.match(text) else text,
+        str: lambda text: _MISREAD.sub("'", text),
         CpuSet: "[{}]".format,
         datetime: lambda time: f"{time:%Y-%m-%dT%H:%M:%S.%fZ}",
         bool: lambda truth: "true" if truth else "false",

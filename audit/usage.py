@@ -1,15 +1,16 @@
 """Dedicated CPU-hours, by namespace or by label."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from ..store.decisions import Allocate, Move, Release, Resize
+from ..store.decisions import Allocate, Configure, Move, Release, Resize
 from ..store.errors import Invalid
 from ..store.selectors import Pod
+from .doubts import Gap
 from .stretch import Stretch
 
 
@@ -17,12 +18,14 @@ class CpuHours(Struct):
     """`since` and `until` are the part of the period that the record covers.
 
     With a `label`, pods that lack it are under the empty name. Lent CPUs count for their owner.
+    `gaps` are the times that a restore or salvage skipped, for which nobody is charged.
     """
 
     label: str | None
     since: datetime
     until: datetime
     cpu_hours: Mapping[str, float]
+    gaps: Sequence[Gap]
 
 
 class _Holding(NamedTuple):
@@ -37,11 +40,12 @@ def usage(
     since: datetime | None = None,
     until: datetime | None = None,
 ) -> CpuHours:
-    opening, events, end, _ = stretch
+    opening, events, end, *_ = stretch
     began, end = opening.time if opening else None, min(until or end, end)
     before = opening.allocations.items() if opening else ()
     running = {uid: _Holding(held.pod, len(held.cpus), held.since) for uid, held in before}
     totals: dict[str, timedelta] = defaultdict(timedelta)
+    log_id, latest, gaps = opening.config.log_id if opening else None, began, []
 
     def charge(held: _Holding, time: datetime) -> None:
         spent = min(time, end) - max(filter(None, (held.since, began, since)))
@@ -51,6 +55,15 @@ def usage(
 
     for event in events:
         began = began or event.time
+        if type(event) is Configure and event.log_id != log_id:
+            if latest:
+                for uid, held in running.items():
+                    charge(held, latest)
+                    running[uid] = held._replace(since=event.time)
+                if latest < end and event.time > (since or latest):
+                    gaps.append(Gap("lost", latest, event.time, event.seq))
+            log_id = event.log_id
+        latest = event.time
         if isinstance(event, Move | Resize | Release):
             charge(held := running.pop(event.uid), event.time)
         if isinstance(event, Allocate | Move | Resize):
@@ -61,4 +74,4 @@ def usage(
     if (start := max(filter(None, (began, since)))) > end:
         raise Invalid(f"that period is outside the record, which runs {began} to {stretch.time}")
     hours = {name: total / timedelta(hours=1) for name, total in sorted(totals.items())}
-    return CpuHours(label, start, end, hours)
+    return CpuHours(label, start, end, hours, gaps)

@@ -1,8 +1,8 @@
 """Exports as evidence: each sound, joined end to end, and true to a key and a head kept apart."""
 
 from collections import deque
-from collections.abc import Iterator
-from datetime import datetime
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
 
 from msgspec import Struct
 
@@ -12,6 +12,9 @@ from ..store.state import State
 from .heads import Head
 from .reading import Reader, Source
 from .stretch import Stretch
+
+Keys = str | Sequence[str] | None
+CLOCK_SLACK = timedelta(minutes=5)  # For a commit in flight at a signing, and a clock's step back.
 
 
 class Verified(Struct):
@@ -30,21 +33,27 @@ class Verified(Struct):
 
 
 class Evidence:
-    """One or more exports, in any order. They are checked as they are read, once.
+    """Exports in any order, which may overlap. They are checked as they are read, once.
 
-    `key` is a fingerprint. A `kept` head must be on their chain, and its key is the default.
+    `key` is one or more fingerprints. A `kept` head must be on their chain, and gives the default.
     """
 
-    def __init__(self, *sources: Source, key: str | None = None, kept: Head | None = None) -> None:
-        self._key, self._kept, self._facts = key or (kept.fingerprint if kept else None), kept, 0
-        readers = [Reader(source, self._key) for source in sources]
+    def __init__(self, *sources: Source, key: Keys = None, kept: Head | None = None) -> None:
+        key = key or (kept.fingerprint if kept else ())
+        self._keys, self._kept, self._facts = [key] if isinstance(key, str) else key, kept, 0
+        readers = [Reader(source, self._keys) for source in sources]
         self._readers = sorted(readers, key=lambda one: (one.frame.first, one.frame.last))
+        self._latest = max(self._readers, key=lambda one: (one.frame.last, one.frame.time))
         self.opening = self._readers[0].opening
+        # The state wherever an export starts or ends, or the kept head is, once it has been read.
+        seqs = [seq for one in readers for seq in (one.frame.first - 1, one.frame.last)]
+        self._marks: dict[int, State | None] = dict.fromkeys([*seqs, kept.seq if kept else 0])
+        self._seq = self._readers[0].frame.first - 1
+        self._marks[self._seq] = self.opening
 
     def stretch(self) -> Stretch:
-        events = (event for event, _ in self._read())
-        end = self._readers[-1].frame
-        return Stretch(self.opening, events, end.time, end.heard)
+        events, end = (event for event, _ in self._read()), self._latest.frame
+        return Stretch(self.opening, events, end.time, end.heard, end.doubted)
 
     def lines(self) -> Iterator[bytes]:
         return (line for _, line in self._read())
@@ -55,36 +64,58 @@ class Evidence:
 
     def verified(self) -> Verified:
         """What the exports came to, once they have been read."""
-        first, end = self._readers[0].frame.first, self._readers[-1].frame
+        first, end = self._readers[0].frame.first, self._latest.frame
         heads = [reader.closing for reader in self._readers]
         signers = list(dict.fromkeys(head.fingerprint for head in heads))
         others = sorted({key for head in heads for key in head.other_keys} - {*signers})
         span = first, end.last, end.head, end.time
-        return Verified(end.log_id, end.node, *span, self._facts, signers, bool(self._key), others)
+        return Verified(end.log_id, end.node, *span, self._facts, signers, bool(self._keys), others)
 
     @property
     def closing(self) -> State:
-        return State(self._readers[-1].accounts)
+        return State(self._latest.accounts)
 
     def _read(self) -> Iterator[tuple[Event, bytes]]:
-        kept, before = self._kept, None
-        found = self.opening.head if self.opening and kept and kept.seq == self.opening.seq else ""
+        kept = self._kept
+        quiet = {kept.seq: kept.time} if kept else {}  # Up to when nothing followed each seq.
         for reader in self._readers:
-            if before:
-                with reader.naming_the_line():
-                    _check_joined(State(before.accounts), reader)
+            with reader.naming_the_line():
+                self._check_joined(reader)
             for commit in reader.commits():
-                for event, line in commit:
-                    self._facts += getattr(event, "fact", False)
-                    if kept and event.seq == kept.seq:
-                        found = event.hash
-                    yield event, line
-            before = reader
-        if kept and found != kept.hash:
+                (first, _), (last, _) = commit[0], commit[-1]
+                if last.seq in self._marks or first.seq <= self._seq or self._seq in quiet:
+                    with reader.naming_the_line():
+                        _check_time(first, quiet.get(first.seq - 1))
+                        if first.seq <= self._seq < last.seq or not self._agrees(reader):
+                            raise Damaged(f"another export has a different past at {last.seq}")
+                if last.seq > self._seq:
+                    self._facts += sum(getattr(event, "fact", False) for event, _ in commit)
+                    self._seq = last.seq
+                    yield from commit
+            head = reader.closing
+            quiet[head.seq] = max(head.time, quiet.get(head.seq, head.time))
+        if kept and not ((state := self._marks[kept.seq]) and state.head == kept.hash):
             raise Damaged(self._against(kept), numbers={"seq": kept.seq})
 
+    def _check_joined(self, reader: Reader) -> None:
+        if (first := reader.frame.first) > self._seq + 1:
+            raise Damaged(
+                f"this starts at event {first}, and the export before ends at {self._seq}"
+            )
+        if reader.opening and reader.opening != self._marks[first - 1]:
+            raise Damaged("the opening state is not the one that the export before ends with")
+
+    def _agrees(self, reader: Reader) -> bool:
+        """At a mark, whether any export that came this far before was in the same state."""
+        if (seq := reader.accounts.seq) not in self._marks:
+            return True
+        state = State(reader.accounts.copy())
+        if seq > self._seq:
+            self._marks[seq] = state
+        return self._marks[seq] == state
+
     def _against(self, kept: Head) -> str:
-        first, end = self._readers[0].frame.first, self._readers[-1].frame
+        first, end = self._readers[0].frame.first, self._latest.frame
         if kept.seq < first - 1:
             return f"the kept head is of seq {kept.seq}, before {first}; add the earlier exports"
         if kept.log_id != end.log_id:
@@ -98,7 +129,7 @@ class Evidence:
         return f"the kept head is of seq {kept.seq}, and the events end at {end.last}: {cause}"
 
 
-def verify(*sources: Source, key: str | None = None, kept: Head | None = None) -> Verified:
+def verify(*sources: Source, key: Keys = None, kept: Head | None = None) -> Verified:
     """Check files, or their lines. Raises `Damaged`, with the `file` and `line` if it has one."""
     return Evidence(*sources, key=key, kept=kept).verify()
 
@@ -108,9 +139,10 @@ def read_export(source: Source) -> Iterator[Event]:
     return iter(Evidence(source).stretch().events)
 
 
-def _check_joined(before: State, reader: Reader) -> None:
-    if reader.frame.first != before.seq + 1:
-        first = reader.frame.first
-        raise Damaged(f"this starts at event {first}, and the export before ends at {before.seq}")
-    if reader.opening != before:
-        raise Damaged("the opening state is not the one that the export before ends with")
+def _check_time(event: Event, quiet_until: datetime | None) -> None:
+    if quiet_until and quiet_until - event.time > CLOCK_SLACK:
+        raise Damaged(
+            f"event {event.seq} is backdated: its time is {event.time}, but a signed head says "
+            f"that the log still ended before it at {quiet_until}",
+            numbers={"seq": event.seq},
+        )

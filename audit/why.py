@@ -8,11 +8,12 @@ from msgspec import Struct
 
 from ..store.cpuset import CpuSet
 from ..store.decisions import Allocate, Event, Grant, Move, Refuse, Resize
+from ..store.errors import NotFound
 from ..store.ledger import Ledger
 from ..store.request import Request
 from ..store.state import State
 from ..store.words import count, in_bytes, listed
-from .story import events_of
+from .story import events_of, running_at_the_cut
 
 MAX_COMPANIONS = 100
 
@@ -31,7 +32,13 @@ def why(ledger: Ledger, subject: int | str, at: int | datetime | None = None) ->
     if isinstance(subject, str):
         end = None if at is None else ledger.seq_at(at) + 1
         kinds = ("allocate", "resize", "move", "refuse")
-        subject = events_of(ledger, subject, kind=kinds, after=end)[0].seq
+        name = subject
+        try:
+            subject = events_of(ledger, name, kind=kinds, after=end)[0].seq
+        except NotFound:
+            for pod in running_at_the_cut(ledger, name):
+                raise ledger._log.pruned(f"the decision that gave {pod} its CPUs") from None
+            raise
     event = next(ledger.events(after=ledger.seq_at(subject) - 1, limit=1))
     earlier = ledger.events(order="desc", after=event.seq, limit=MAX_COMPANIONS)
     before = [*takewhile(lambda other: other.more, earlier)][::-1]

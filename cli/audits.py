@@ -27,8 +27,9 @@ CAUSES = {
     "unwatched": "no agent watched the node",
     "downtime": "the agent was down",
     "silent": "the agent has given no sign of life since",
+    "later": "an observation after the export's end casts doubt on this; export up to now",
     "lost": "the log was restored or salvaged, and what happened meanwhile is not in it",
-    "unrecorded": "this is outside the record",
+    "unrecorded": "the period reaches outside the record; narrow it with --since and --until",
     "applied": "a change was under way, and the old CPUs met the new ones",
     "drift": "was found on other CPUs",
     "unpinned": "started unpinned",
@@ -95,6 +96,8 @@ def usage(as_json: bool, **question: Any) -> None:
         [(found["label"] or "namespace").upper(), "CPU-HOURS"],
         ([name or "(none)", f"{hours:.2f}"] for name, hours in found["cpu_hours"].items()),
     )
+    for gap in found["gaps"]:
+        say(f"Not counted, {_interval(gap)}: {CAUSES[gap['cause']]}")
 
 
 def _ask(
@@ -102,7 +105,7 @@ def _ask(
     answer: Callable[..., object],
     client: "Client | None",
     export: Sequence[str],
-    key: str | None,
+    key: Sequence[str],
     kept: Path | None,
     **question: Any,
 ) -> Any:

@@ -4,9 +4,8 @@ import json
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,6 +13,7 @@ from ..audit import Evidence
 from ..audit.frame import Frame
 from ..audit.heads import parse_head, parse_key
 from ..audit.reading import Source
+from ..audit.saving import replacing, save
 from ..audit.tables import MEDIA_TYPES, converted
 from ..audit.verifying import Verified
 from ..store.errors import Damaged, Invalid, LedgerError
@@ -26,6 +26,10 @@ if TYPE_CHECKING:
     from ..api.client import Client
 
 
+class Key(click.types.StringParamType):
+    envvar_list_splitter = "\0"  # A variable holds one key, whose text may have spaces.
+
+
 def on_exports(command: Command) -> Command:
     """Any number of exports, and what to hold them to."""
     path = click.Path(dir_okay=False, allow_dash=True)
@@ -34,7 +38,11 @@ def on_exports(command: Command) -> Command:
             "--head", "kept", type=FILE, help="An earlier head, which must be on the chain."
         ),
         click.option(
-            "--key", metavar="PUBLIC_KEY", help="The key that must have signed, or its file."
+            "--key",
+            type=Key(),
+            metavar="PUBLIC_KEY",
+            multiple=True,
+            help="A key that may have signed, or its file. Repeat it if the key changed.",
         ),
         click.argument("export", nargs=-1, type=path),
     ):
@@ -42,12 +50,12 @@ def on_exports(command: Command) -> Command:
     return command
 
 
-def evidence_of(exports: Sequence[Source], key: str | None, kept: Path | None) -> Evidence:
-    if key and os.path.exists(key):  # noqa: PTH110 (Path.exists raises if the text is too long)
-        key = _text_of(Path(key))
+def evidence_of(exports: Sequence[Source], key: Sequence[str], kept: Path | None) -> Evidence:
+    # Path.exists raises if the text is too long.
+    texts = [_text_of(Path(one)) if os.path.exists(one) else one for one in key]  # noqa: PTH110
     return Evidence(
         *(sys.stdin.buffer if export == "-" else export for export in exports),
-        key=None if key is None else parse_key(key),
+        key=[*map(parse_key, texts)],
         kept=parse_head(_text_of(kept)) if kept else None,
     )
 
@@ -65,7 +73,13 @@ def plain(record: object) -> Any:
 
 
 @click.command()
-@click.option("-o", "--output", default="-", metavar="OUT", help="A file; else standard output.")
+@click.option(
+    "-o",
+    "--output",
+    default="-",
+    metavar="OUT",
+    help="A file, gzipped if it ends in .gz; else standard output.",
+)
 @click.option(
     "--format", "file_format", type=click.Choice([*MEDIA_TYPES]), help="Else OUT's ending."
 )
@@ -83,16 +97,24 @@ def export(
     client: "Client", output: str, file_format: str | None, as_json: bool, **query: Any
 ) -> None:
     """Write the history to a file: JSON Lines to `verify` anywhere, or CSV or Parquet."""
-    ending = Path(output).suffix[1:].lower()
+    path = Path(output)
+    ending = Path(output.lower().removesuffix(".gz")).suffix[1:]
     file_format = file_format or (ending if ending in MEDIA_TYPES else "jsonl")
-    with _destination(output) as file:
-        frame, chunks = converted(client.stream("/v1/export", **query), "jsonl")
-        file.writelines(converted(_with_progress(chunks, frame, file), file_format)[1])
+    frame, chunks = converted(client.stream("/v1/export", **query), "jsonl")
+    if output == "-" or (path.exists() and not path.is_file()):
+        with click.open_file(output, "wb") as stream:
+            chunks = chunks if stream.isatty() else _with_progress(chunks, frame)
+            stream.writelines(converted(chunks, file_format)[1])
+    else:
+        check_apart(path)
+        chunks = replacing(path, frame, _with_progress(chunks, frame), file_format)
+        with whole_file(path.resolve(), overwrite=True) as partial:
+            save(converted(chunks, file_format)[1], partial, path)
     if output != "-" and as_json:
         print_json(plain(frame))
     elif output != "-":
-        events = "some of events" if frame.partial else "events"
-        say(f"Wrote {output}: {events} {frame.first} to {frame.last} of {frame.node}")
+        some = "some of " if frame.partial and frame.first <= frame.last else ""
+        say(f"Wrote {output}: {some}{_events(frame)} of {frame.node}")
     if frame.partial:
         warn("this export is partial, so it is not signed and will not verify")
 
@@ -114,7 +136,8 @@ def verify(client: "Client | None", export: Sequence[str], as_json: bool, **trus
     try:
         found = evidence_of([client.lines("/v1/export")] if client else export, **trusted).verify()
     except LedgerError as error:
-        if error.code != Damaged.code:  # A server's answer has the code, but not the class.
+        # A server's answer has the code, but not the class.
+        if error.code != Damaged.code and "line" not in error.numbers:
             raise
         if as_json:
             print_json({"sound": False, "detail": str(error), **error.numbers})
@@ -123,13 +146,19 @@ def verify(client: "Client | None", export: Sequence[str], as_json: bool, **trus
     if as_json:
         print_json({"sound": True, **plain(found)})
         return
-    say(f"Sound: events {found.first} to {found.last} of {found.node}, log {found.log_id}")
+    say(f"Sound: {_events(found)} of {found.node}, log {found.log_id}")
     say(f"Head: {found.head}")
     checked = "the key given" if found.signer_checked else "unchecked"
     say(f"Signer: {', '.join(found.signers)} ({checked})")
     if found.facts:
         say(f"Facts, which the rules do not bind: {found.facts}")
     tell_of_signer(found)
+
+
+def _events(span: Frame | Verified) -> str:
+    if span.first > span.last:
+        return f"no events, only the state after event {span.last}"
+    return f"events {span.first} to {span.last}"
 
 
 def _text_of(path: Path) -> str:
@@ -140,22 +169,10 @@ def _text_of(path: Path) -> str:
         raise Invalid(f"{path} is not text") from None
 
 
-def _with_progress(chunks: Iterator[bytes], frame: Frame, file: IO[bytes]) -> Iterator[bytes]:
-    hidden, lines = file.isatty() or not sys.stderr.isatty(), frame.last - frame.first + 3
+def _with_progress(chunks: Iterator[bytes], frame: Frame) -> Iterator[bytes]:
+    hidden, lines = not sys.stderr.isatty(), frame.last - frame.first + 3
     with click.progressbar(length=lines, label="Exporting", file=sys.stderr, hidden=hidden) as bar:
         for chunk in chunks:
             yield chunk
             bar.update(chunk.count(b"\n"))
         bar.update(lines)
-
-
-@contextmanager
-def _destination(output: str) -> Iterator[IO[bytes]]:
-    """A file is private, and gets its name only once it is whole."""
-    if output == "-" or (Path(output).exists() and not Path(output).is_file()):
-        with click.open_file(output, "wb") as stream:
-            yield stream
-        return
-    check_apart(Path(output))
-    with whole_file(Path(output).resolve(), overwrite=True) as partial, partial.open("wb") as file:
-        yield file

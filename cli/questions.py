@@ -27,7 +27,9 @@ def story(client: "Client", pod: str, as_json: bool) -> None:
     for life in told["lives"]:
         say(f"{name_of(life['pod'])} ({life['pod']['uid']}): {life['status']}", bold=True)
         print_events(life["events"])
-        if life["events"][0].get("request", {}).get("qos", "dedicated") != "dedicated":
+        if not life["events"]:
+            say("Its events were pruned, and are in the archives.", dim=True)
+        elif life["events"][0].get("request", {}).get("qos", "dedicated") != "dedicated":
             say("Its CPUs are a pool's, whose changes `numaledger diff` shows.", dim=True)
     if not told["complete"]:
         warn("these are the latest events; `numaledger history --pod` has them all")

@@ -13,7 +13,7 @@ from ..store.state import State
 from ..store.times import parse_moment
 from .exports import evidence_of, on_exports, plain, tell_of_signer
 from .options import FILE, json_option
-from .output import print_json, say
+from .output import print_json, say, warn
 
 db_option = click.option("--db", type=FILE, required=True, help="A ledger on this machine.")
 
@@ -61,6 +61,12 @@ def restore(db: Path, export: Sequence[str], as_json: bool, **trusted: Any) -> N
         tell_of_signer(evidence.verified())
     said = f"Restored {db} up to event {state.seq - 1}; it goes on as log {state.config.log_id}"
     _report(state, said, as_json)
+    if not Path(key := f"{db.resolve()}.key").exists():
+        warn(
+            f"to keep the signing key, copy the old ledger's .key file to {key} before its first "
+            "export or head. Otherwise it makes a new key, and `verify` needs --key for each",
+            "note",
+        )
 
 
 @click.command()

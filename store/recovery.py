@@ -1,8 +1,9 @@
 """Backups, and new logs that go on from old ones under an id of their own."""
 
+import re
 import shutil
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime
 from itertools import islice
@@ -22,6 +23,7 @@ from .history import History
 from .ledger import TIMEOUT_SECONDS, Ledger, local_user
 from .log import CHUNK, Log
 from .replay import Replayer
+from .signers import known_signers, note_signers
 from .state import State
 
 # Writing to a copy would give one log id two different events under the same seq.
@@ -29,6 +31,8 @@ _READ_ONLY = """
 CREATE TRIGGER IF NOT EXISTS backup BEFORE INSERT ON events
 BEGIN SELECT RAISE(ABORT, 'it is a backup; `numaledger restore` makes a ledger of it'); END
 """
+_IS_BACKUP = "SELECT 1 FROM sqlite_master WHERE type = 'trigger' AND name = 'backup'"
+_SET_ASIDE = re.compile(r"\.damaged-[0-9]{8}T[0-9.]+Z\Z")
 
 
 class Salvaged(NamedTuple):
@@ -50,6 +54,11 @@ def backup(ledger: Ledger, target: str | PathLike[str]) -> State:
             return copy.replay()
 
 
+def is_copy(ledger: Ledger) -> bool:
+    """A backup, or what a salvage set aside: the node went on without it."""
+    return bool(_SET_ASIDE.search(ledger.path.name) or ledger._database.read(_IS_BACKUP))
+
+
 def restore_backup(source: str | PathLike[str], target: str | PathLike[str]) -> State:
     with Ledger.open(source) as old:
         old.replay()
@@ -63,15 +72,21 @@ def restore(
     lines: Iterable[bytes],
     how: str,
     old: Log | None = None,
+    signers: Callable[[], Iterable[str]] = tuple,
 ) -> State:
-    """Make a ledger of the lines that follow `base`, with the idempotency keys of an `old` log."""
+    """Make a ledger of the lines that follow `base`.
+
+    It has the idempotency keys and signers of an `old` log, or the `signers` of the lines as read.
+    """
     _check_vacant(target := Path(target))
     target.parent.mkdir(0o700, parents=True, exist_ok=True)
     with (
         whole_file(target) as partial,
         closing(Database.create(partial, TIMEOUT_SECONDS, Log.rebase(base))) as database,
     ):
-        return _continue(Log(database), lines, how, old)
+        state = _continue(Log(database), lines, how, old)
+        note_signers(database, signers())
+        return state
 
 
 def salvage(path: str | PathLike[str]) -> Salvaged:
@@ -117,6 +132,8 @@ def _continue(log: Log, lines: Iterable[bytes], how: str, old: Log | None) -> St
     if old:
         with suppress(Damaged):  # A lost key makes a retry look new; it is no reason to stop.
             log.remember(receipt for receipt in old.receipts() if receipt.last_seq <= seq)
+        with suppress(Damaged):
+            note_signers(log.database, known_signers(old.database))
     accounts = Replayer(log).at(seq)
     config = accounts.config
     reason = f"{how}: continues log {config.log_id} after its event {seq}"

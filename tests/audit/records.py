@@ -36,6 +36,14 @@ def at(ledger, minutes, *decisions, **options):
     return ledger.append(*decisions, **options)
 
 
+def x(cpus, **fields):
+    return give("x", cpus, namespace="x", **fields)
+
+
+def y(cpus, **fields):
+    return give("y", cpus, namespace="y", **fields)
+
+
 def lines_of(ledger, *span, **filters):
     return b"".join(export(ledger, *span, **filters)).splitlines(keepends=True)
 
@@ -44,6 +52,11 @@ def churn(ledger, events):
     """Pods come and go on CPU 3, in commits of up to 100 events."""
     for done in range(0, events, 100):
         ledger.append(*[give("churn", "3"), Release("churn")] * (min(100, events - done) // 2))
+
+
+def edited(lines, number, old, new):
+    assert old in lines[number - 1]
+    return [line.replace(old, new) if n == number else line for n, line in enumerate(lines, 1)]
 
 
 def forged(ledger, bodies):

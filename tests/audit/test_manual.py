@@ -73,6 +73,14 @@ def test_the_independent_script_accepts_exports_and_no_forgery(ledger, tmp_path)
     assert "event 2 is damaged" in check([*whole[:2], *whole[3:]], 1)
     assert "forged" in check([line.replace(b'"cpus":"1"', b'"cpus":"3"') for line in part], 1)
     assert "not the events" in check([*whole[:-2], whole[-1]], 1)
+    lost = signed_head(ledger).fingerprint
+    (tmp_path / "node.db.key").unlink()
+    *events, end = lines_of(ledger)
+    assert check([*events, end], 0)
+    moved = end.replace(
+        f'"","other_keys":["{lost}"]'.encode(), f'"\\n{lost}","other_keys":[]'.encode()
+    )
+    assert "malformed" in check([*events, moved], 1)
     assert "InvalidSignature" in check(whole, 1, key="58" + "66" * 31)
 
 

@@ -54,7 +54,7 @@ def test_a_log_pruned_to_nothing_goes_on_in_every_process_that_has_it_open(old, 
     assert verify(tmp_path / "all", lines_of(old)).last == 1305
 
 
-def test_what_was_pruned_is_gone_and_not_missing(old, tmp_path):
+def test_what_was_pruned_is_gone_and_not_missing(old, cli, tmp_path):
     prune(old, minute(2), tmp_path / "archive")
     before = "2025-01-01T00:01:30Z"
     with client_of(old) as api:
@@ -63,7 +63,7 @@ def test_what_was_pruned_is_gone_and_not_missing(old, tmp_path):
             f"events?since={before}", f"assignment?at={before}", "events/stream?after=0",
             "export?since=1202", "export?until=9", "why?seq=7", f"holders?cpu=1&since={before}",
             f"audit/usage?since={before}", f"audit/separation?a=a&b=b&until={before}",
-            "diff?since=1",
+            "diff?since=1", "why?pod=db",
         ):  # fmt: skip
             response = api.get(f"/v1/{call}")
             assert problem(response) == (410, "pruned"), call
@@ -71,6 +71,9 @@ def test_what_was_pruned_is_gone_and_not_missing(old, tmp_path):
         for call in "events?after=1202", "why?seq=1203", "holders?cpu=1", "neighbours?pod=db":
             assert api.get(f"/v1/{call}").status_code == 200, call
         assert api.get("/v1/events").json()["events"][0]["seq"] == 1203
+        (life,) = api.get("/v1/story?pod=db").json()["lives"]
+        assert (life["status"], life["events"]) == ("running", [])
+        assert "were pruned" in cli("story", "db").stdout
         api.delete("/v1/allocations/db")
         assert api.get("/v1/story?pod=db").json()["complete"] is False
     with pytest.raises(NotFound, match="pruned"):

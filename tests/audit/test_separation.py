@@ -13,7 +13,7 @@ from numaledger.audit.tenants import Tenant
 from numaledger.audit.usage import usage
 from numaledger.kube.heartbeat import Heartbeat, beat
 from tests.api.calls import client_of, problem
-from tests.audit.records import Clock, at, lines_of, minute, random_history
+from tests.audit.records import Clock, at, lines_of, minute, random_history, x, y
 from tests.builders import S8
 from tests.store.steps import give, pooled
 
@@ -24,14 +24,6 @@ def audit(ledger, level="core", since=None, until=None, **options):
 
 def decided(ledger, *question):
     return audit(ledger, *question, decisions_only=True)
-
-
-def x(cpus, **fields):
-    return give("x", cpus, namespace="x", **fields)
-
-
-def y(cpus, **fields):
-    return give("y", cpus, namespace="y", **fields)
 
 
 def test_cores_are_siblings_and_not_equal_ids(ledger):
@@ -111,15 +103,6 @@ def test_separation_agrees_with_a_look_at_every_state(ledger, seed):
             assert found.verdict == ("violated" if expected else "held")
 
 
-@pytest.fixture
-def watched(ledger):
-    """From minute 1 an agent watches, and from minute 2 the tenants are on cores of their own."""
-    ledger.configure(mode="enforce")
-    at(ledger, 1, Observe(code="started"))
-    at(ledger, 2, x("1,9"), y("2,10"), give("other", "3"))
-    return ledger
-
-
 def gaps(ledger, *period):
     found = audit(ledger, "core", *period)
     assert found.verdict == ("unknown" if found.gaps else "held")
@@ -164,9 +147,10 @@ def test_a_change_under_way_matters_only_if_old_cpus_meet_new_ones(watched):
 def test_an_agent_that_has_not_been_heard_from_may_be_dead(watched):
     at(watched, 5, Release("other"), actor="an-operator")
     assert gaps(watched) == [("silent", minute(2), None)]
-    for until, verdict in (None, "held"), (minute(4), "unknown"):
-        evidence = Evidence(lines_of(watched, None, until, heard=minute(5)))
-        assert separation(evidence.stretch(), "x", "y", until=minute(4)).verdict == verdict
+    for until in None, minute(4):
+        for heard, verdict in (minute(5), "held"), (minute(3), "unknown"):
+            evidence = Evidence(lines_of(watched, None, until, heard=heard))
+            assert separation(evidence.stretch(), "x", "y", until=minute(4)).verdict == verdict
     at(watched, 6, give("later", "3"))
     assert gaps(watched) == []
 
@@ -209,6 +193,7 @@ def test_an_unreadable_tenant_is_refused(text):
 
 
 def test_each_verdict_has_its_exit_code_and_a_failure_has_none_of_them(watched, cli, tmp_path):
+    beat(watched.path, Heartbeat())
     ask = ("audit", "separation", "x", "y")
     assert cli(*ask).stdout.startswith("Held: x and y never shared a core")
     assert "x/x (dedicated) on 1,9" in cli(*ask, "--level", "numa", status=1).stdout
@@ -218,6 +203,7 @@ def test_each_verdict_has_its_exit_code_and_a_failure_has_none_of_them(watched, 
     cli(*ask, "--level", "die", status=2)
     cli(*ask, "--db", tmp_path / "missing.db", status=4)
     (out := tmp_path / "out").write_bytes(b"".join(lines_of(watched)))
+    ask += ("--until", minute(2).isoformat())
     assert cli(*ask, out, "--json").stdout == cli(*ask, "--json").stdout
     out.write_bytes(b"".join(lines_of(watched)[:-1]))
     assert not cli(*ask, out, "--level", "numa", status=4).stdout

@@ -10,7 +10,7 @@ from collections import Counter, deque
 import duckdb
 import pytest
 
-from numaledger import Release
+from numaledger import Ledger, Release
 from numaledger.audit import export, tables, verify
 from tests.api.calls import client_of
 from tests.audit.records import at, churn, minute, random_history
@@ -44,16 +44,27 @@ def test_duckdb_gets_the_same_counts(ledger, cli, tmp_path, monkeypatch, ending)
     assert query(f"SELECT partial FROM '{out}'") == [(True,), (True,)]
 
 
-RISKY = ["=1+1", "+a", "-a", "@a", "\t=a", "'a", "2-5", "007", "1e5", "mar-1", "3pm", "TRUE", "5%"]
-PLAIN = ["finished", "web-1", "3f2a9c1b-0b1d", "4 CPUs on node 0", "may", "a=b"]
+RISKY = [
+    "=1+1", "+a", "-a", "@a", " =a", "\ta", "'a", "2-5", "007", "1e5", "mar-1", "1 Jan", "SEPT2",
+    "3pm", "3:30 p", "TRUE", "5%", "#N/A", "2027-01-02T03:04:05Z",
+]  # fmt: skip
+PLAIN = [
+    "finished", "web-1", "3f2a9c1b-0b1d", "4 CPUs on node 0", "may", "a=b", "a; b", "app1", "team1",
+    "e2e", "a1", "decoder-2", "marketing-1", "pm2", "t1", "1a", "#7 was slow",
+]  # fmt: skip
+SPLIT = {"note;=1+1": "note;'=1+1", 'a\t"@b': "a\t'\"@b", "a;'b": "a;''b"}
 
 
 def test_in_a_spreadsheet_text_stays_text(ledger, cli):
-    for reason in RISKY + PLAIN:
+    for reason in [*RISKY, *PLAIN, *SPLIT]:
         at(ledger, 1, give("db", "2-5"), Release("db", reason=reason))
     printed = cli("export", "--format", "csv", "--kind", "release").stdout_bytes
     rows = list(csv.DictReader(printed.decode("utf-8-sig").splitlines()))
-    assert [row["reason"] for row in rows] == [f"'{text}" for text in RISKY] + PLAIN
+    assert [row["reason"] for row in rows] == [
+        *(f"'{text}" for text in RISKY),
+        *PLAIN,
+        *SPLIT.values(),
+    ]
     assert {(row["cpus"], row["time"]) for row in rows} == {("[2-5]", f"{minute(1):%FT%T}.000000Z")}
 
 
@@ -69,6 +80,17 @@ def test_a_table_that_failed_is_no_file_and_no_readable_download(ledger, cli, tm
         list(csv.reader(out.read_text().splitlines(), strict=True)) if ending == "csv" else query(
             f"FROM '{out}'"
         )
+
+
+def test_a_restored_logs_rows_have_the_id_that_the_log_had_then(lines, ledger, cli, tmp_path):
+    cli("restore", "-", "--db", path := tmp_path / "new.db", stdin=b"".join(lines))
+    with Ledger.open(path) as new:
+        ids = [ledger.state.config.log_id] * 5 + [new.append(Release("b")).state.config.log_id] * 2
+    for options in (), ("--since", 3), ("--kind", "release"), ("--since", 3, "--pod", "b"):
+        cli("export", "--db", path, "-o", out := tmp_path / "out.csv", *options)
+        rows = query(f"SELECT seq, log_id FROM '{out}'")
+        assert rows == [(seq, ids[seq - 1]) for seq, _ in rows]
+        assert len({log_id for _, log_id in rows}) == 2
 
 
 def test_a_terminal_shows_progress(ledger, tmp_path):

@@ -1,34 +1,17 @@
 """An export verifies as written, and no longer once it is changed."""
 
 import gzip
+import io
 import json
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from contextlib import nullcontext
 
 import pytest
-from cryptography.hazmat.primitives import serialization as pem
 
-from numaledger import Damaged, Invalid, Ledger, NewerVersion, Release, StorageFailed
-from numaledger.audit import export, read_export, signed_head, verify
+from numaledger import Damaged, Invalid, Ledger, NewerVersion, Release
+from numaledger.audit import Evidence, export, read_export, signed_head, verify
 from numaledger.store.records import to_json
-from tests.audit.records import at, forged, lines_of, minute, random_history
-from tests.builders import D16
+from tests.audit.records import at, edited, forged, lines_of, minute, random_history
 from tests.store.steps import give, run_sql
-
-
-@pytest.fixture
-def lines(ledger):
-    """The opening line, events 1 to 5 on lines 2 to 6, and the closing line."""
-    for cpu, name in enumerate("abc", 1):
-        at(ledger, cpu, give(name, [cpu]))
-    at(ledger, 4, Release("a", reason="done\u2028\n"))
-    return lines_of(ledger)
-
-
-@pytest.fixture
-def stranger(tmp_path):
-    with Ledger.create(tmp_path / "stranger.db", D16) as stranger:
-        yield stranger
 
 
 def test_an_export_closes_with_the_signed_head(lines, ledger):
@@ -81,11 +64,6 @@ def test_an_export_saved_on_windows_or_gzipped_still_verifies(lines, ledger, tmp
         verify(tmp_path / "out")
 
 
-def edited(lines, number, old, new):
-    assert old in lines[number - 1]
-    return [line.replace(old, new) if n == number else line for n, line in enumerate(lines, 1)]
-
-
 CHANGES = {
     "edit": (lambda x: edited(x, 4, b'"b"', b'"z"'), 4),
     "edit of the last event": (lambda x: edited(x, 6, b"done", b"gone"), 6),
@@ -98,8 +76,12 @@ CHANGES = {
     "last event dropped": (lambda x: [*x[:5], x[6]], 6),
     "cut head": (lambda x: x[1:], 1),
     "more after the end": (lambda x: [*x, x[2]], 8),
-    "another log's id": (lambda x: edited(x, 1, b'"log_id":"', b'"log_id":"x'), 7),
-    "a later time": (lambda x: [line.replace(b"04:00Z", b"09:00Z") for line in x[:1]] + x[1:], 7),
+    "another log's id": (lambda x: edited(x, 1, b'"log_id":"', b'"log_id":"x'), 1),
+    "another node": (lambda x: edited(x, 1, b'"node":"', b'"node":"x'), 1),
+    "no such format": (lambda x: edited(x, 1, b'"format":1', b'"format":0'), 1),
+    "a key twice": (lambda x: edited(x, 1, b'"last":', b'"last":9,"last":'), 1),
+    "a signed key twice": (lambda x: edited(x, 7, b'"seq":', b'"seq":9,"seq":'), 7),
+    "a later time": (lambda x: [line.replace(b"04:00Z", b"09:00Z") for line in x[:1]] + x[1:], 1),
     "a later signed time": (lambda x: edited(x, 7, b"04:00Z", b"09:00Z"), 7),
     "no signature": (lambda x: [*x[:6], b'{"export":"end"}'], 7),
     "empty": (lambda x: [], 1),
@@ -190,45 +172,46 @@ def test_a_filtered_export_is_partial_even_if_it_has_every_event(lines, ledger):
         verify([lines[0], *everything[1:]])
 
 
-def test_a_later_format_is_not_called_damage(lines):
-    with pytest.raises(NewerVersion):
-        verify(edited(lines, 1, b'"format":1', b'"format":2'))
+def test_no_change_of_one_byte_verifies(lines, ledger):
+    text = b"".join(lines_of(ledger, 5, heard=minute(4)))
+    framing = [*range(text.index(b"\n") + 1), *range(text.rindex(b'{"export"') - 1, len(text))]
+    for place in framing:
+        old = text[place : place + 1]
+        for new in {old.swapcase(), bytes([old[0] ^ 1]), b" ", b"\r", b"0"} - {old}:
+            with pytest.raises((Damaged, NewerVersion)):
+                verify(io.BytesIO(text[:place] + new + text[place + 1 :]))
 
 
-def test_racing_signers_make_one_private_key(ledger):
-    with ThreadPoolExecutor(8) as pool:
-        heads = list(pool.map(signed_head, [ledger] * 8))
-    assert len({(head.key, head.other_keys) for head in heads}) == 1
-    assert Path(f"{ledger.path}.key").stat().st_mode & 0o777 == 0o600
+def test_what_a_later_version_may_have_written_is_not_sound_and_has_its_line(lines, ledger, cli):
+    unknown = forged(ledger, edited(lines, 4, b'"allocate"', b'"borrow"')[1:-1])
+    for export_, line in (edited(lines, 1, b'"format":1', b'"format":2'), 1), (unknown, 4):
+        with pytest.raises(NewerVersion, match=f"^line {line}: "):
+            verify(export_)
+        found = json.loads(cli("verify", "-", "--json", stdin=b"".join(export_), status=1).stdout)
+        assert (found["sound"], found["line"]) == (False, line)
 
 
-def test_a_new_key_names_the_lost_one_and_a_damaged_key_is_kept(lines, ledger):
-    lost, file = signed_head(ledger).fingerprint, Path(f"{ledger.path}.key")
-    file.write_text("half a k")
-    with pytest.raises(StorageFailed, match="put it back"):
-        signed_head(ledger)
-    file.unlink()
-    after = lines_of(ledger)
-    assert verify(after).other_keys == [lost]
-    with pytest.raises(Damaged, match="signature"):
-        verify(edited(after, 7, f'"{lost}"'.encode(), b""))
+@pytest.mark.parametrize(("signed_at", "sound"), [(10, True), (14, True), (60, False)])
+def test_an_event_dated_well_before_a_head_that_lacks_it_is_caught(lines, ledger, signed_at, sound):
+    ledger.clock.now = minute(signed_at)
+    kept, earlier = signed_head(ledger), lines_of(ledger)
+    at(ledger, 10, Release("b"), Release("c"))
+    for sources, head, line in (
+        ([lines_of(ledger)], kept, 7),
+        ([lines_of(ledger, 6)], kept, 3),
+        ([earlier, lines_of(ledger, 6)], None, 3),
+    ):
+        with nullcontext() if sound else pytest.raises(Damaged, match=f"^line {line}: .*backdated"):
+            verify(*sources, kept=head)
 
 
-def test_the_key_is_taken_as_users_have_it(lines, ledger, stranger, cli, tmp_path):
-    (out := tmp_path / "out").write_bytes(b"".join(lines))
-    head, printed = signed_head(ledger), cli("head").stdout
-    public = pem.load_pem_private_key(Path(f"{ledger.path}.key").read_bytes(), None).public_key()
-    as_pem = public.public_bytes(pem.Encoding.PEM, pem.PublicFormat.SubjectPublicKeyInfo).decode()
-    for text in printed, head.key, head.key.upper(), head.fingerprint, as_pem:
-        (tmp_path / "key").write_text(text, "utf-16", newline="\r\n")
-        for key in text, tmp_path / "key":
-            assert not cli("verify", out, f"--key={key}").stderr
-    unchecked = cli("verify", out)
-    assert head.fingerprint in unchecked.stdout
-    assert "signer is unchecked" in unchecked.stderr
-    assert "signed by" in cli("verify", out, "--key", signed_head(stranger).key, status=1).stderr
-    for nonsense in "", "missing.pem", f"{ledger.path}.key":
-        assert "Ed25519 public key" in cli("verify", out, "--key", nonsense, status=1).stderr
+def test_exports_may_overlap_where_they_agree(lines, ledger):
+    parts = [lines_of(ledger, *span) for span in [(None, minute(2)), (minute(2), None), (4, 4)]]
+    assert list(Evidence(*parts, parts[0]).lines()) == list(ledger.lines())
+    other_past = forged(ledger, edited(lines, 4, b'"cpus":"2"', b'"cpus":"3"')[1:4])
+    for later in parts[1], lines:
+        with pytest.raises(Damaged, match="different past"):
+            verify(other_past, later)
 
 
 def test_a_range_that_runs_backwards_is_refused(lines, ledger):
