@@ -152,4 +152,6 @@ def _show_separation(found: Any) -> None:
 
 
 def _interval(one: Any) -> str:
+    if one.get("cause") == "unrecorded" and one["since"] == one["until"]:
+        return f"before {when(one['until'])}"
     return f"{when(one['since'])} {'to ' + when(one['until']) if one['until'] else 'onwards'}"
