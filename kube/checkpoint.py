@@ -33,7 +33,7 @@ def read_checkpoint(kubelet_dir: Path) -> Checkpoint:
         fields = _fields(file)
         entries, pods = fields.get("entries") or {}, fields.get("podentries") or {}
         if any(isinstance(entry, str) for entry in entries.values()):
-            raise ValueError("it is from a kubelet before 1.18")
+            raise ValueError("it is in version 1, which names no pods")
         return Checkpoint(
             fields["policyname"],
             CpuSet.parse(fields.get("defaultcpuset", "")),
