@@ -66,10 +66,11 @@ class RunningAgent(ExitStack):
         return self.api.get("/v1/assignment").json()["enforcement"]
 
     def allocation(self, name):
-        """The API's answer about a pod, once it has one."""
+        """The API's answer about a UID, or a pod of the default namespace, once it has one."""
 
         def answer():
-            return (got := self.api.get(f"/v1/allocations/{name}")).is_success and got.json()
+            got = (self.api.get(f"/v1/allocations/{pod}") for pod in (f"default/{name}", name))
+            return next((one.json() for one in got if one.is_success), None)
 
         return eventually(answer, f"{name} to be allocated")
 

@@ -57,7 +57,7 @@ def test_a_dedicated_pod_starts_on_its_cpus_and_a_shared_pod_makes_way_and_comes
     assert (node.first_saw("db").cpus, node.allowed_now("web").cpus) == (OWN, REST)
     assert agent.shows("db", "applied")["actual"]["containers"] == {"main": str(OWN)}
     assert quotas(node, "db") == [None, None]
-    assert agent.api.delete("/v1/allocations/db").json()["code"] == "running"
+    assert agent.api.delete("/v1/allocations/default/db").json()["code"] == "running"
     node.delete_pod("db")
     agent.released("db")
     agent.shows("web", "applied", ALL)

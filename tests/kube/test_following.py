@@ -84,7 +84,7 @@ def test_a_new_token_is_picked_up_and_pins_stay_meanwhile(cluster, agent):
 def test_an_operator_s_resize_stands_until_kubernetes_resizes(cluster, agent):
     cluster.create_pod(manifest("db", cpu=2))
     first = CpuSet(agent.allocation("db")["cpus"])
-    agent.ledger.decide(resize, "db", 3)
+    agent.ledger.decide(resize, "default/db", 3)
     agent.stop()
     agent.start()
     assert agent.allocation("db")["request"]["cpus"] == 3
