@@ -21,10 +21,12 @@ MAX_PAGE = 1000
 
 
 class Parsed(fields.Field[Any]):
-    """Text that one of the store's parsers reads."""
+    """Text that one of the store's parsers reads. Its description ends `such as EXAMPLE`."""
 
     def __init__(self, parse: Callable[[str], object], description: str, **options: Any) -> None:
-        super().__init__(metadata={"type": "string", "description": description}, **options)
+        example = description.rpartition("such as ")[2]
+        metadata = {"type": "string", "description": description, "example": example}
+        super().__init__(metadata=metadata, **options)
         self.parse = parse
 
     def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> object:
@@ -45,7 +47,7 @@ def _whole(least: int, most: int, **options: Any) -> fields.Integer:
 
 
 def _moment(end: bool = False, **options: Any) -> Parsed:
-    return Parsed(partial(parse_moment, end=end), "A seq, or a time", **options)
+    return Parsed(partial(parse_moment, end=end), "A seq, or a time such as 15m", **options)
 
 
 def _time(end: bool = False) -> Parsed:
@@ -89,7 +91,7 @@ class EventsQuery(FollowQuery):
 
 
 class StoryQuery(Schema):
-    pod = _text(required=True)
+    pod = _text(required=True, metadata={"example": "shop/checkout"})
 
 
 class NeighboursQuery(StoryQuery, AtQuery):

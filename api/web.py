@@ -12,7 +12,7 @@ from webargs.flaskparser import FlaskParser
 from werkzeug.exceptions import PreconditionFailed, RequestEntityTooLarge
 
 from ..kube.heartbeat import Heartbeat
-from ..store.calls import Commit, Policy
+from ..store.calls import Call, Commit, Policy
 from ..store.errors import Busy, Invalid, Stale
 from ..store.ledger import Ledger
 from ..store.records import to_json
@@ -111,6 +111,8 @@ def decide(
     policy: Policy, *arguments: object, dry_run: bool, expect_seq: int | None = None
 ) -> Commit:
     """Write as the caller, under the call's `Idempotency-Key` and `If-Match`."""
+    key = request.headers.get("Idempotency-Key")
+    Call(g.identity.actor, idempotency_key=key).checked()  # Bad input comes before a stale tag.
     here, matching = node(), _seq_to_match()
     if not here.writers.acquire(timeout=0.25):
         raise Busy("too many writes are waiting, so nothing was written; try again")
@@ -121,7 +123,7 @@ def decide(
             actor=g.identity.actor,
             dry_run=dry_run,
             expect_seq=min((s for s in (expect_seq, matching) if s is not None), default=None),
-            idempotency_key=request.headers.get("Idempotency-Key"),
+            idempotency_key=key,
         )
     except Stale as error:
         if matching is None:
@@ -134,7 +136,7 @@ def decide(
 def _seq_to_match() -> int | None:
     if "If-Match" not in request.headers or request.if_match.star_tag:
         return None
-    for tag in request.if_match:
+    for tag in filter(None, request.if_match):
         seq = tag.partition("-")[0]
         known = seq.isdecimal() and len(seq) < 19 and 1 <= int(seq) <= node().ledger.state.seq
         if known and etag(node().ledger.state_at(int(seq))) == tag.partition("+")[0]:

@@ -22,7 +22,7 @@ class Lack(NamedTuple):
     gains: dict[Piece, int]
 
 
-def helpers(
+def worth_moving(
     scene: Scene, board: Board, piece: Piece, others: Sequence[Piece], slots: int
 ) -> Sequence[Piece]:
     """For a pod that cannot land: one of these must be among the next `slots` pods lifted."""

@@ -15,7 +15,7 @@ from ...store.state import State
 from ..moves import MAX_MOVES
 from .bounds import Bounds
 from .landings import arrangements, landings
-from .obstacles import helpers
+from .obstacles import worth_moving
 from .pieces import Piece
 from .plan import Outcome, outcome_of
 from .scene import Board, Scene, Spent
@@ -133,7 +133,7 @@ class Search:
         else:
             for piece in dict.fromkeys([*air[:1], *air[-2:]]):
                 if not any(landings(scene, board, piece)):
-                    useful = helpers(scene, board, piece, others, slots)
+                    useful = worth_moving(scene, board, piece, others, slots)
                     break
         kinds, tried = self.bounds.kinds, set[int]()
         for piece in useful:

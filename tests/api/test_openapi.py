@@ -7,12 +7,11 @@ from pathlib import Path
 from tests.programs import TOKEN, serving
 
 # A call that fits the schema may still name a pod that is not there, or a time that is ambiguous.
-# A count is documented as a number, but "2" and "500m" are taken too. A stream never ends.
+# A stream never ends, so it has tests of its own.
 OPTIONS = [
-    *("--exclude-checks", "positive_data_acceptance,negative_data_rejection"),
+    *("--exclude-checks", "positive_data_acceptance"),
     *("--exclude-path", "/v1/events/stream"),
-    *("--phases", "examples,coverage,fuzzing"),
-    *("--max-examples", "15", "--seed", "1", "--generation-database", "none"),
+    *("--max-examples", "25", "--seed", "1", "--generation-database", "none"),
 ]
 
 

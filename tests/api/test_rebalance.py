@@ -83,7 +83,8 @@ def test_a_plan_made_before_a_change_is_stale_but_not_after_a_refusal(api):
     assert rebalance(api, SWAP, "?dry_run=1", headers=tag, expect_seq=3).status_code == 200
     allocate(api, "new")
     assert problem(rebalance(api, SWAP, expect_seq=3)) == (409, "stale")
-    assert problem(rebalance(api, SWAP, headers=tag)) == (412, "stale")
+    for match in tag, {"If-Match": '""'}, {"If-Match": '"3-other"'}:
+        assert problem(rebalance(api, SWAP, headers=match)) == (412, "stale")
 
 
 def test_a_retried_rebalance_is_neither_stale_nor_made_twice(api, ledger):
