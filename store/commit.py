@@ -192,6 +192,8 @@ def _reclaim(accounts: Accounts, decision: Reclaim) -> list[Event]:
     event = replace(decision, previous=accounts.pools.get(decision.numa_node, NO_CPUS))
     if event.cpus == event.previous:
         return []
+    if event.cpus - event.previous:
+        rules.check_lendable(accounts)
     before = accounts.shared
     accounts.apply(event)
     rules.check_reclaim(accounts, event)

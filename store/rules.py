@@ -29,6 +29,15 @@ def check_changeable(accounts: Accounts, allocation: Allocation) -> None:
         )
 
 
+def check_lendable(accounts: Accounts) -> None:
+    if accounts.config.mode == "record":
+        raise Unsafe(
+            "a reclaim pool cannot grow: this node's agent only records what the kubelet decides, "
+            "so nothing would keep pods on the pool. Run the agent with --enforce",
+            "recording",
+        )
+
+
 def faults(accounts: Accounts, allocation: Allocation) -> Iterator[Unsafe]:
     """What is wrong with the CPUs and memory that a pod holds."""
     request, pod, given = allocation.request, allocation.request.pod, len(allocation.cpus)
@@ -183,7 +192,8 @@ def degradations(accounts: Accounts, allocation: Allocation) -> Iterator[str]:
                 yield f"on node {node}, {broken}"
     for finding in accounts.observed.get(allocation.pod.uid, {}).values():
         if finding.code == "degraded":
-            yield f"{allocation.pod} runs on the shared pool for now: {finding.reason}"
+            has = "keeps the CPUs that it has" if allocation.cpus else "runs on the shared pool"
+            yield f"{allocation.pod} {has} for now: {finding.reason}"
     if allocation.qos == "shared":
         cpus = accounts.topology.cpus_on(allocation.numa_nodes) or accounts.topology.online
         if not accounts.shared & cpus.mask:
