@@ -22,7 +22,7 @@ KOORDINATOR_STATUS = "scheduling.koordinator.sh/resource-status"
 
 
 def topology_report(state: State, pods: Sequence[Json], node: Json) -> Json:
-    """`node` is the Node object, which owns the report, so that the two are deleted together."""
+    """`node` is the Node object, which owns the report if it exists: they are deleted together."""
     metadata = node["metadata"]
     policy = metadata.get("labels", {}).get(POLICY_LABEL)
     attributes = {
@@ -34,7 +34,7 @@ def topology_report(state: State, pods: Sequence[Json], node: Json) -> Json:
         "numaledgerLogId": state.config.log_id,
         "numaledgerSeq": state.changed_seq,
     }
-    owner = {"apiVersion": "v1", "kind": "Node", "name": metadata["name"], "uid": metadata["uid"]}
+    owner = {"apiVersion": "v1", "kind": "Node", "name": metadata["name"]}
     return {
         "apiVersion": API_VERSION,
         "kind": "NodeResourceTopology",
@@ -42,7 +42,7 @@ def topology_report(state: State, pods: Sequence[Json], node: Json) -> Json:
             "name": metadata["name"],
             "labels": {MANAGED_BY: "numaledger"},
             "annotations": _koordinator_annotations(state, pods),
-            "ownerReferences": [owner],
+            "ownerReferences": [owner | {"uid": metadata["uid"]}] if "uid" in metadata else [],
         },
         "attributes": [{"name": name, "value": str(value)} for name, value in attributes.items()],
         "zones": [_zone(state, numa_node) for numa_node in state.topology.cpu_nodes],
@@ -76,7 +76,7 @@ def merged(stored: Json, report: Json) -> Json:
         resources = _updated(before.get("resources", []), zone["resources"])
         kept[name] = before | zone | {"resources": resources}
     return stored | {
-        "metadata": old | metadata | {"ownerReferences": owners},
+        "metadata": old | metadata | ({"ownerReferences": owners} if owners else {}),
         "attributes": _updated(stored.get("attributes", []), report["attributes"]),
         "zones": list(kept.values()),
     }

@@ -51,6 +51,7 @@ class Reporter:
         self._inputs = inputs
         if self._node:
             self._attempt("publish the topology", lambda: self._report(state, listed))
+        if "uid" in self._node.get("metadata", ()):
             self._attempt("advertise headroom", lambda: self._advertise(state, listed))
 
     def _attempt(self, task: str, work: Callable[[], object]) -> None:
@@ -71,7 +72,13 @@ class Reporter:
                 log.warning("cannot %s: %s", task, error)
 
     def _read_node(self) -> Json:
-        self._node = self._api.get(f"/api/v1/nodes/{self._name}")
+        """A Node that does not exist is known by its name alone, which is enough for a report."""
+        try:
+            self._node = self._api.get(f"/api/v1/nodes/{self._name}")
+        except ClusterError as error:
+            if error.status == 404:
+                self._node = {"metadata": {"name": self._name}}
+            raise
         return self._node
 
     def _report(self, state: State, pods: Sequence[Json]) -> None:

@@ -213,3 +213,12 @@ def test_the_scheduler_places_best_effort_pods_on_the_headroom_and_no_more(scene
     submit("one-more", 1, 1000)
     assert f"Insufficient {CPU_NAMES[1]}" in refusal("one-more")
     scheduler.kill()
+
+
+def test_with_no_node_the_report_has_no_owner_until_there_is_one(scene):
+    scene.cluster.api.call("DELETE", scene.node_path)
+    scene.publish()
+    assert "ownerReferences" not in scene.report()["metadata"]
+    scene.cluster.add_node(scene.name)
+    scene.publish(after=RETRY_SECONDS)
+    assert len(scene.report()["metadata"]["ownerReferences"]) == 1
