@@ -61,7 +61,7 @@ def agent(db: Path, sysfs: Path | None, reserved: CpuSet | None, policy: str, **
     from ..store.ledger import Ledger
     from .startup import prepare
 
-    options = Options(policy=load_policy(policy), **given)
+    options = Options(reserved=reserved, policy=load_policy(policy), **given)
     if options.reclaim and not options.enforce:
         raise click.UsageError("--reclaim needs --enforce: nothing else keeps pods on their pools")
     if options.enforce:

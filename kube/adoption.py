@@ -13,6 +13,8 @@ from ..store.state import State
 from .checkpoint import Checkpoint
 from .claims import Claim
 
+ON_THE_POOL = "the kubelet runs it on the shared pool"
+
 
 def record(state: State, claim: Claim, checkpoint: Checkpoint) -> list[Event]:
     """The facts that bring a pod's allocation into line with the kubelet's checkpoint."""
@@ -26,7 +28,7 @@ def record(state: State, claim: Claim, checkpoint: Checkpoint) -> list[Event]:
     elif (claim.whole_cpus and not claim.started) if static else (held and held.cpus):
         return []  # The static policy has yet to choose; or it has gone, and its pin has not.
     else:
-        reason = "the kubelet runs it on the shared pool"
+        reason = ON_THE_POOL
         found = Allocate(claim.pooled, fact=True, managed=True, reason=reason)
     if not held:
         return [found]
@@ -39,12 +41,19 @@ def record(state: State, claim: Claim, checkpoint: Checkpoint) -> list[Event]:
     return []
 
 
-def reservation(state: State, checkpoint: Checkpoint) -> dict[str, object]:
-    """The settings of a kubelet that reserves strictly: its reserved CPUs are in no set."""
+def reservation(
+    state: State, checkpoint: Checkpoint, given: CpuSet | None = None
+) -> dict[str, object]:
+    """The settings of a kubelet that reserves strictly: its reserved CPUs are in no set.
+
+    CPUs that the operator has `given` stand, whatever the checkpoint suggests.
+    """
     unused = (
         state.topology.online - checkpoint.shared - union(map(checkpoint.cpus_of, checkpoint.uids))
     )
     strict = checkpoint.policy != "none" and bool(unused)
+    if given is not None:
+        return {"strict_reservation": strict and given <= unused, "reserved": given}
     return {"strict_reservation": strict, "reserved": unused if strict else state.reserved}
 
 
@@ -59,6 +68,8 @@ def keep(state: State, claim: Claim, found: Mapping[str, CpuSet]) -> list[Event]
     if cpus >= state.shared or cpus & (state.owned | state.reserved):  # It is on a pool.
         return []
     grant = _grant(claim, cpus, slices, "it was running on these CPUs already")
+    if not claim.may_have(grant.request):
+        return []
     wishes = {name: getattr(request, name) for name in ("affinity", "anti_affinity", "movable")}
     leaving = [Release(claim.pod.uid, reason="it has CPUs of its own")]
     grant = replace(grant, request=replace(grant.request, lend=request.lend, **wishes))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ..policies import reclaim
 from ..store.calls import Policy
+from ..store.cpuset import CpuSet
 from ..store.errors import LedgerError, Refused
 from ..store.ledger import Ledger
 from ..store.records import EMPTY
@@ -20,7 +21,7 @@ from ..store.topology import Topology
 from .adoption import reservation
 from .books import Books, Sight
 from .cgroups import Cgroups
-from .checkpoint import check_not_static, manages_memory, read_checkpoint
+from .checkpoint import check_not_static, inspect_checkpoint, manages_memory
 from .client import ApiClient
 from .containers import Containers
 from .following import Follower
@@ -42,6 +43,7 @@ class Options(NamedTuple):
     node: str
     enforce: bool
     reclaim: bool
+    reserved: CpuSet | None
     policy: Policy
     privileged_namespace: Collection[str]
     kubelet_dir: Path
@@ -67,7 +69,8 @@ class Agent:
         self._reporter = Reporter(api, options.node, options.reclaim)
         self._books, self._presence = Books(ledger), Presence(ledger)
         self._usage = Usage(self._cgroups)
-        self._trouble = ""
+        self._trouble = self._bad_checkpoint = ""
+        self._has_stale_pools = not options.reclaim
         self._online: str | None = ""
         self._awaited: Arrival | None = None
 
@@ -119,6 +122,7 @@ class Agent:
         known, containers, options = self._follower.known, self._containers, self._options
         if sweep and options.enforce:
             check_not_static(options.kubelet_dir)
+            _, self._bad_checkpoint = inspect_checkpoint(options.kubelet_dir)
             containers.binds_memory = not manages_memory(options.kubelet_dir)
         with containers.lock:
             containers.listed(one for claim in known.claims.values() for one in claim.running)
@@ -148,10 +152,16 @@ class Agent:
         with containers.lock:
             for _ in events:
                 containers.unrecorded.popleft()
+        self._books.release(sight)
+        if self._has_stale_pools:
+            self._books.dissolve_pools(everyones=not options.enforce)
+            self._has_stale_pools = False
         if options.enforce:
             self._books.enforce(sight, self._policy)
         else:  # Read last: the kubelet writes it before it starts a container.
-            self._books.record(sight, read_checkpoint(options.kubelet_dir))
+            checkpoint, self._bad_checkpoint = inspect_checkpoint(options.kubelet_dir)
+            if checkpoint:
+                self._books.record(sight, checkpoint)
         if sweep and options.reclaim:
             usage = self._usage.sample(sight.running)
             if reclaim(self._state(), usage):
@@ -176,7 +186,7 @@ class Agent:
             }
         problems = (
             follower.problem, containers.obstacle, containers.problem, self._trouble,
-            self._no_cgroups(),
+            self._no_cgroups(), self._bad_checkpoint,
         )  # fmt: skip
         self._presence.tell(Heartbeat(running, tuple(filter(None, problems)), follower.contact))
 
@@ -219,11 +229,11 @@ class Agent:
             self._online = online if sweep else None
 
     def _adopt_reservation(self) -> None:
+        if not (checkpoint := inspect_checkpoint(self._options.kubelet_dir)[0]):
+            return
         try:
-            checkpoint = read_checkpoint(self._options.kubelet_dir)
-            self._ledger.configure(
-                reason="as the kubelet has it", **reservation(self._state(), checkpoint)
-            )
+            settings = reservation(self._state(), checkpoint, self._options.reserved)
+            self._ledger.configure(reason="as the kubelet has it", **settings)
         except LedgerError as error:
             log.warning("cannot record the kubelet's reservation: %s", error)
 

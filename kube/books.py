@@ -5,17 +5,17 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from ..store.calls import Policy
-from ..store.cpuset import CpuSet
-from ..store.decisions import Allocate, Event, Observe, Release, Resize
+from ..store.cpuset import NO_CPUS, CpuSet
+from ..store.decisions import Allocate, Event, Observe, Reclaim, Release, Resize
 from ..store.errors import Busy, Damaged, Refused, StorageFailed
 from ..store.ledger import Ledger
 from ..store.selectors import Pod
 from ..store.state import State
-from .adoption import keep, record
+from .adoption import ON_THE_POOL, keep, record
 from .checkpoint import Checkpoint
 from .claims import Claim, unfetched
 from .following import Known
-from .placing import admit, follow_resize, is_degraded, size_of
+from .placing import admit, awaits_resize, follow_resize, is_degraded, size_of
 
 log = logging.getLogger(__name__)
 
@@ -35,10 +35,10 @@ class Books:
         self.blocked: dict[str, str] = {}  # By UID, why a pod may not start.
         self.leavers: list[str] = []  # Pods that are over, but for their processes.
         self._ledger = ledger
-        self._tried: dict[str, object] = {}
+        self._tried: dict[str, dict[Policy, object]] = {}
 
     def record(self, sight: Sight, checkpoint: Checkpoint) -> None:
-        state, claims = self._release(sight), _active(sight)
+        state, claims = self._ledger.state, _active(sight)
         for uid in checkpoint.uids - sight.known.claims.keys() - state.allocations.keys():
             if sight.has_processes(uid):
                 claims.append(unfetched(Pod(uid, "unknown", uid)))
@@ -47,7 +47,7 @@ class Books:
                 state = self._attempt(record, claim, checkpoint)
 
     def enforce(self, sight: Sight, policy: Policy) -> None:
-        state = self._release(sight)
+        state = self._ledger.state
         claims = _active(sight) + _strangers(state, sight)
         claims = [claim for claim in claims if not _is_as_claimed(state, claim)]
         for claim in claims:  # Pins that exist are entered before any CPU is given out.
@@ -56,31 +56,40 @@ class Books:
             if unplaced and keep(state, claim, found):
                 state = self._attempt(keep, claim, found)
         for claim in claims:
-            if _wants_placing(state, claim):
-                claim = claim._replace(started=claim.started or claim.pod.uid in sight.runtime)
-                state = self._attempt(admit, claim, policy, self.leavers)
-            elif self._was_resized(state, claim):
+            claim = claim._replace(started=claim.started or claim.pod.uid in sight.runtime)
+            unplaced = _wants_placing(state, claim) or self._was_only_recorded(state, claim)
+            if not unplaced and self._was_resized(state, claim):
                 state = self._attempt(follow_resize, claim)
+            if unplaced or self._is_overdrawn(state, claim):
+                state = self._attempt(admit, claim, policy, self.leavers)
+
+    def dissolve_pools(self, everyones: bool) -> None:
+        """End the reclaim pools that the agent was the last to enlarge, or all of them."""
+        state = self._ledger.state
+        nodes = state.topology.nodes_of(state.reclaim)
+        if ending := [node for node in nodes if everyones or self._sized_pool(node)]:
+            reason = "the agent started without --reclaim"
+            self._ledger.append(*(Reclaim(node, NO_CPUS, reason=reason) for node in ending))
 
     def observe(self, events: list[Observe], sight: Sight) -> None:
         if _news(self._ledger.state, events, sight):
             self._ledger.decide(_news, events, sight)
 
-    def _release(self, sight: Sight) -> State:
+    def release(self, sight: Sight) -> None:
         claims, state = sight.known.claims, self._ledger.state
         self._tried = {uid: tried for uid, tried in self._tried.items() if uid in claims}
         self.blocked = {uid: cause for uid, cause in self.blocked.items() if uid in claims}
         over = _over(state, sight.known)
         self.leavers = [uid for uid in over if sight.has_processes(uid)]
         if ended := {uid: reason for uid, reason in over.items() if uid not in self.leavers}:
-            return self._ledger.decide(_releases, ended).state
-        return state
+            self._ledger.decide(_releases, ended)
 
     def _attempt(self, policy: Policy, claim: Claim, *arguments: object) -> State:
         """What came to nothing is not tried again until the node or the pod has changed."""
         uid, state = claim.pod.uid, self._ledger.state
-        inputs = (state.changed_seq, policy, claim.request, claim.started, arguments)
-        if self._tried.get(uid) == inputs:
+        asked = claim._replace(fault=None, running=()), str(claim.fault)  # Errors are never equal.
+        inputs, tried = (state.changed_seq, asked, arguments), self._tried.setdefault(uid, {})
+        if tried.get(policy) == inputs:
             return state
         try:
             self._ledger.decide(policy, claim, *arguments)
@@ -91,7 +100,8 @@ class Books:
             raise
         except Exception as error:  # One bad pod must not hold up the others.
             log.warning("cannot record %s: %r", claim.pod, error)
-        self._tried[uid], state = inputs, self._ledger.state
+            self.blocked.pop(uid, None)
+        tried[policy], state = inputs, self._ledger.state
         if uid in state.allocations:
             self.blocked.pop(uid, None)
         return state
@@ -101,13 +111,42 @@ class Books:
         held, size = state.allocations.get(claim.pod.uid), size_of(claim.request)
         if not held or not held.managed or claim.fault or claim.resizing:
             return False
-        if size_of(held.request) == size:
+        if awaits_resize(state, claim.pod.uid):
+            return True
+        last = size_of(held.request) != size and self._last_grant(claim)
+        return bool(last and size_of(last.request) != size)
+
+    def _was_only_recorded(self, state: State, claim: Claim) -> bool:
+        """A pod that was recorded as shared has yet to have its annotations heeded."""
+        held = state.allocations[claim.pod.uid]
+        if not held.managed or held.cpus or held.request == claim.request or claim.resizing:
             return False
+        last = self._last_grant(claim)
+        return bool(last and last.reason == ON_THE_POOL)
+
+    def _is_overdrawn(self, state: State, claim: Claim) -> bool:
+        """Whether it holds more than it now pays for, and not by an operator's gift."""
+        held = state.allocations.get(claim.pod.uid)
+        if not held or not held.managed or claim.may_have(held.request):
+            return False
+        last = self._last_grant(claim)
+        return not (last and claim.may_have(last.request))
+
+    def _last_grant(self, claim: Claim) -> Allocate | Resize | None:
         mine = self._ledger.events(
             pod=claim.pod.uid, kind=("allocate", "resize"), actor=self._ledger.actor, order="desc"
         )
-        last = next(mine, None)
-        return isinstance(last, Allocate | Resize) and size_of(last.request) != size
+        return last if isinstance(last := next(mine, None), Allocate | Resize) else None
+
+    def _sized_pool(self, node: int) -> bool:
+        for event in self._ledger.events(kind="reclaim", order="desc"):
+            if (
+                isinstance(event, Reclaim)
+                and event.numa_node == node
+                and event.cpus - event.previous
+            ):
+                return event.actor == self._ledger.actor
+        return False
 
 
 def _active(sight: Sight) -> list[Claim]:
@@ -129,12 +168,12 @@ def _strangers(state: State, sight: Sight) -> list[Claim]:
 def _is_as_claimed(state: State, claim: Claim) -> bool:
     held = state.allocations.get(uid := claim.pod.uid)
     return bool(held and held.request == claim.request) and not (
-        claim.fault or uid in state.observed
+        claim.fault or claim.resizing or uid in state.observed
     )
 
 
 def _wants_placing(state: State, claim: Claim) -> bool:
-    """A pod that has been placed loses nothing to an annotation that has since gone bad."""
+    """A pod that has been placed keeps what it pays for, though an annotation has gone bad."""
     if not (held := state.allocations.get(claim.pod.uid)):
         return True
     if not held.managed or claim.resizing:

@@ -26,6 +26,24 @@ class Checkpoint(NamedTuple):
         return {*self.containers, *self.pods}
 
 
+NO_FILE = Checkpoint()
+UNREADABLE = (OSError, ValueError, LookupError, AttributeError, TypeError)
+
+
+def inspect_checkpoint(kubelet_dir: Path) -> tuple[Checkpoint | None, str]:
+    """The checkpoint, unless it cannot be read; and what is wrong with the file, if anything."""
+    try:
+        checkpoint = read_checkpoint(kubelet_dir)
+    except Invalid as error:
+        return None, str(error)
+    if checkpoint is NO_FILE:
+        return checkpoint, (
+            f"found no cpu_manager_state in {kubelet_dir}, so the kubelet's CPU manager policy is "
+            "taken to be none; see --kubelet-dir"
+        )
+    return checkpoint, ""
+
+
 def read_checkpoint(kubelet_dir: Path) -> Checkpoint:
     """The checksum is not checked: the file is replaced whole, and cgroups are read back anyway."""
     file = kubelet_dir / "cpu_manager_state"
@@ -44,8 +62,8 @@ def read_checkpoint(kubelet_dir: Path) -> Checkpoint:
             {uid: CpuSet.parse(_folded(entry)["cpuset"]) for uid, entry in pods.items()},
         )
     except FileNotFoundError:
-        return Checkpoint()
-    except (OSError, ValueError, LookupError, AttributeError, TypeError) as error:
+        return NO_FILE
+    except UNREADABLE as error:
         raise Invalid(f"cannot read {file}: {error!r}", "bad_checkpoint") from None
 
 
@@ -55,12 +73,17 @@ def manages_memory(kubelet_dir: Path) -> bool:
         return bool(_fields(kubelet_dir / "memory_manager_state")["policyname"] != "None")
     except FileNotFoundError:
         return False
-    except (OSError, ValueError, LookupError, AttributeError, TypeError):
+    except UNREADABLE:
         return True
 
 
 def check_not_static(kubelet_dir: Path) -> None:
-    if (policy := read_checkpoint(kubelet_dir).policy) != "none":
+    """Only the policy's name is read, so a file that is otherwise of no use can still say it."""
+    try:
+        policy = _fields(kubelet_dir / "cpu_manager_state")["policyname"]
+    except UNREADABLE:
+        return
+    if policy != "none":
         raise Invalid(
             f"declining to enforce: the kubelet's CPU manager policy is {policy}, and the two "
             "would overwrite each other's pins. Run without --enforce to observe and record only, "

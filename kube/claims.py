@@ -5,19 +5,20 @@ from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ..pods import is_finished, katalyst, koordinator, native, parse_quantity, to_request, vci
 from ..pods.pod import MIRROR, Manifest, identify, read_pod
 from ..pods.sizing import dedicated_set, memory_limit, to_cpus
 from ..store import request as requests
 from ..store.errors import Invalid, LedgerError, Refused
 from ..store.request import Request
-from ..store.selectors import Pod
+from ..store.selectors import Pod, Term
 from .client import Json
 from .pins import Container
 
 CRITICAL_PRIORITY = 2_000_000_000
 STATUSES = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
-STRANGER = Pod("anyone", "any namespace", "anyone")
 
 
 class Claim(NamedTuple):
@@ -33,10 +34,16 @@ class Claim(NamedTuple):
     started: bool = False
     finished: bool = False
     resizing: bool = False  # The kubelet has yet to accept its new size.
+    ceiling_millicpus: int | None = None  # The request that the kubelet accepted, if it is a limit.
 
     @property
     def pod(self) -> Pod:
         return self.pooled.pod
+
+    def may_have(self, request: Request) -> bool:
+        """Whether the pod has paid for that many dedicated CPUs."""
+        ceiling = self.ceiling_millicpus
+        return ceiling is None or request.qos != "dedicated" or request.cpus * 1000 <= ceiling
 
 
 def unfetched(pod: Pod) -> Claim:
@@ -53,20 +60,27 @@ def read_claim(document: Json, privileged: Collection[str] = ()) -> Claim:
         started=status.get("phase") == "Running" or any(s.get("containerID") for s in statuses),
         finished=is_finished(document),
     )
+    limited = pod.namespace not in privileged
     try:
-        manifest = read_pod({"metadata": document["metadata"], "spec": document.get("spec")})
+        # The size is read first, so that no label or annotation can hide it.
+        names = {"uid": pod.uid, "namespace": pod.namespace, "name": pod.name}
+        sized = read_pod({"metadata": names, "spec": document.get("spec")})
+        pending = _pending(sized, statuses)
         claim = claim._replace(
-            pooled=Request(pod, to_cpus(manifest.request("cpu")), "shared").checked(),
-            whole_cpus=bool(dedicated_set(manifest)),
-            containers=tuple(_as_shared(manifest)),
-            resizing=any(_is_resizing(manifest, status) for status in statuses),
+            resizing=bool(pending), ceiling_millicpus=_accepted(sized, pending) if limited else None
         )
+        claim = claim._replace(
+            pooled=Request(pod, to_cpus(sized.request("cpu")), "shared").checked(),
+            whole_cpus=bool(dedicated_set(sized)),
+            containers=tuple(_as_shared(sized)),
+        )
+        manifest = read_pod({"metadata": document["metadata"], "spec": document.get("spec")})
         request = to_request({**document, "status": None})
     except Invalid as error:
         return claim._replace(fault=error)
     return claim._replace(
-        request=request,
-        fault=None if pod.namespace in privileged else _overreach(request, manifest),
+        request=_with_requested_memory(request, manifest) if limited else request,
+        fault=_overreach(request, manifest) if limited else None,
         required=_is_explicit(request, manifest) and not _must_start(document, manifest),
     )
 
@@ -91,21 +105,48 @@ def _as_shared(manifest: Manifest) -> Iterator[requests.Container]:
         yield requests.Container(one.name, cpus, one.role, shared=True)
 
 
-def _is_resizing(manifest: Manifest, status: Json) -> bool:
-    granted = status.get("allocatedResources", {}).get("cpu")
-    if not granted or not (resources := manifest.resources.get(status["name"])):
-        return False
-    return parse_quantity(granted, "allocatedResources") * 1000 != resources.request("cpu")
+def _pending(manifest: Manifest, statuses: list[Json]) -> dict[str, int]:
+    """The millicpus that the kubelet has granted to each container that now requests others."""
+    pending = {}
+    for status in statuses:
+        granted = status.get("allocatedResources", {}).get("cpu")
+        if granted and (resources := manifest.resources.get(status["name"])):
+            millicpus = round(parse_quantity(granted, "allocatedResources") * 1000)
+            if millicpus != resources.request("cpu"):
+                pending[status["name"]] = millicpus
+    return pending
+
+
+def _accepted(manifest: Manifest, pending: dict[str, int]) -> int:
+    if not pending:
+        return manifest.request("cpu")
+    sizes = {name: own.request("cpu") for name, own in manifest.resources.items()} | pending
+    granted = requests.peak(manifest.containers, lambda one: sizes[one.name])
+    return max(granted, manifest.pod_resources.request("cpu"))
+
+
+def _with_requested_memory(request: Request, manifest: Manifest) -> Request:
+    """The scheduler counts memory requests, not limits, so no more than that is bound."""
+    paid = -(-manifest.request("memory") // 1000)
+    if (request.memory or 0) <= paid:
+        return request
+    note = f"memory: only the {paid} bytes that it requests are bound, not {request.memory}"
+    return replace(request, memory=paid or None, unsupported=(note, *request.unsupported[:63]))
+
+
+def _names_a_value(term: Term) -> bool:
+    return bool(term.match_labels) or any(one.operator == "In" for one in term.match_expressions)
 
 
 def _overreach(request: Request, manifest: Manifest) -> Refused | None:
     """Quotas and the scheduler count resources, so annotations may not win more than those."""
     paid = manifest.request("cpu")
     asked = max(request.shared_millicpus, request.cpus * 1000 * (request.qos == "dedicated"))
-    repels_all = any(t.required and t.selects(STRANGER, request.pod) for t in request.anti_affinity)
+    repels_all = any(term.required and not _names_a_value(term) for term in request.anti_affinity)
     for wanted, is_wanted in (
         ("the system class", request.qos == "system"),
-        ("whole NUMA nodes", request.numa == "exclusive" or repels_all),
+        ("whole NUMA nodes", request.numa == "exclusive"),
+        ("a required anti-affinity that names no label's value", repels_all),
         (f"{asked / 1000:g} CPUs, where its resources request {paid / 1000:g}", asked > paid),
         ("more memory than its limit", (request.memory or 0) > (memory_limit(manifest) or 0)),
     ):

@@ -27,10 +27,9 @@ def admit(state: State, claim: Claim, policy: Policy, leavers: Sequence[str] = (
         return [*leaving, *_placed(state.after(*leaving), claim, policy)]
     except LedgerError as error:
         cause = (str(error) + _waiting_for(state, leavers))[:MAX_TEXT]
-        refused = isinstance(error, Refused)
-        refusal = [Refuse(claim.request, error.code, error.numbers, reason=cause)] * refused
-    if refused and claim.required and not (held or claim.started):
-        return [*refusal]
+        refusal = _refusal(claim, error, cause)
+    if refusal and claim.required and not (held or claim.started):
+        return refusal
     if held and held.request == claim.pooled and is_degraded(state, uid):
         return []
     pooled = Allocate(claim.pooled, managed=True, fact=True, reason="it cannot have more for now")
@@ -38,8 +37,13 @@ def admit(state: State, claim: Claim, policy: Policy, leavers: Sequence[str] = (
 
 
 def is_degraded(state: State, uid: str) -> bool:
-    finding = state.observed.get(uid, {}).get("")
-    return finding is not None and finding.code == "degraded"
+    """Whether it is on the shared pool for want of what it asked for."""
+    return _shortfall(state, uid) is not None and not state.allocations[uid].cpus
+
+
+def awaits_resize(state: State, uid: str) -> bool:
+    """Whether it has CPUs of its own, and was refused a new size."""
+    return _shortfall(state, uid) is not None and bool(state.allocations[uid].cpus)
 
 
 def without_reclaim(policy: Policy) -> Policy:
@@ -58,7 +62,33 @@ def size_of(request: Request) -> object:
 
 
 def follow_resize(state: State, claim: Claim) -> list[Event]:
-    """Resize a pod as Kubernetes has. Containers that keep their size keep their CPUs."""
+    """Resize a pod as Kubernetes has. If that is refused, it is degraded and keeps its CPUs."""
+    uid = claim.pod.uid
+    try:
+        met = size_of(state.allocation(uid).request) == size_of(claim.request)
+        decisions = [] if met else _accepted(state, _resized(state, claim))
+    except LedgerError as error:
+        cause = str(error)[:MAX_TEXT]
+        if cause == _shortfall(state, uid):
+            return []
+        return [*_refusal(claim, error, cause), Observe(uid, None, "degraded", reason=cause)]
+    if awaits_resize(state, uid):
+        decisions.insert(0, Observe(uid, None, "agreed", reason="it has the size that it requests"))
+    return decisions
+
+
+def _shortfall(state: State, uid: str) -> str | None:
+    finding = state.observed.get(uid, {}).get("")
+    return finding.reason if finding and finding.code == "degraded" else None
+
+
+def _refusal(claim: Claim, error: LedgerError, cause: str) -> list[Event]:
+    refused = isinstance(error, Refused)
+    return [Refuse(claim.request, error.code, error.numbers, reason=cause)] if refused else []
+
+
+def _resized(state: State, claim: Claim) -> list[Event]:
+    """Containers that keep their size keep their CPUs."""
     wanted, held = claim.request, state.allocation(claim.pod.uid)
     same = Resize(held.request, held.cpus, numa_nodes=held.numa_nodes, memory=held.memory)
     loosened = state.after(replace(same, request=_loosened(held, wanted), fact=True))
@@ -81,12 +111,19 @@ def _loosened(held: Allocation, wanted: Request) -> Request:
 def _placed(state: State, claim: Claim, policy: Policy) -> list[Event]:
     if claim.fault:
         raise claim.fault.with_traceback(None)
+    if not claim.may_have(claim.request):
+        raise Refused(f"the kubelet has yet to accept the new size of {claim.pod}", "privilege")
     decisions: list[Event] = []
     for one in decisions_of(admitting(policy), state, [claim.request]):
-        if isinstance(one, Refuse):
-            raise Refused(one.reason or one.code, one.code, one.numbers)
         mine = isinstance(one, Allocate) and one.pod.uid == claim.pod.uid
         decisions.append(replace(one, managed=True) if mine else one)
+    return _accepted(state, decisions)
+
+
+def _accepted(state: State, decisions: list[Event]) -> list[Event]:
+    for one in decisions:
+        if isinstance(one, Refuse):
+            raise Refused(one.reason or one.code, one.code, one.numbers)
     state.after(*decisions)  # A policy that breaks a rule costs the pod no more than its pin.
     return decisions
 

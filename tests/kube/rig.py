@@ -22,6 +22,7 @@ class Rig(ExitStack):
         self.folder = folder = Path(self.enter_context(TemporaryDirectory()))
         self.api = self.enter_context(closing(Api()))
         self.runtime = self.enter_context(closing(Runtime(folder, self._topology.online)))
+        (folder / "cpu_manager_state").write_text('{"policyName": "none"}')
         options = (
             *("--enforce", "--sysfs", write_sysfs(folder / "sys", self._topology)),
             *("--kubelet-dir", folder, "--cgroup-root", self.runtime.cgroups),

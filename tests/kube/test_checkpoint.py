@@ -90,3 +90,8 @@ def test_containers_that_share_the_rest_of_a_pod_s_set_get_no_slice():
 def test_a_running_pod_keeps_cpus_that_are_its_own(found, kept):
     decisions = keep(EMPTY, claim("db", 2), {"main": CpuSet(found)})
     assert [str(one.cpus) for one in decisions] == [found] * kept
+
+
+def test_the_operator_s_reservation_wins_over_the_checkpoint(tmp_path):
+    strict = read(tmp_path, V2 | {"defaultCpuSet": "2-3,6"})
+    assert reservation(EMPTY, strict, CpuSet("0"))["reserved"] == {0}

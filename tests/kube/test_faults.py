@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from numaledger import CpuSet, Move
+from numaledger import CpuSet, Move, Reclaim
 from numaledger.kube import messages
 from tests.builders import D16
 from tests.cluster.waiting import eventually
@@ -170,3 +170,24 @@ def test_only_a_complete_list_after_an_expired_watch_releases_pods(rig):
     rig.agent.allocation("new-b")
     events = [(event.kind, event.pod.uid) for event in rig.agent.events(after=seq)]
     assert events == [("release", "a"), ("release", "b"), ("allocate", "new-b")]
+
+
+def test_a_missing_or_unreadable_checkpoint_is_a_problem_and_ends_no_enforcer(rig):
+    rig.agent.stop()
+    (rig.folder / "cpu_manager_state").unlink()
+    rig.agent.start()
+    assert "see --kubelet-dir" in rig.agent.output
+    (rig.folder / "cpu_manager_state").write_text("{")
+    eventually(lambda: "cannot read" in str(rig.agent.enforcement["problems"]), "the problem")
+    assert rig.run_pod("db", 2)["cpus"] == "1,9"
+
+
+def test_a_recorder_dissolves_pools_and_releases_pods_though_the_checkpoint_is_unreadable(rig):
+    rig.schedule("db", 2)
+    rig.agent.ledger.append(Reclaim(1, CpuSet("7")))
+    rig.agent.stop()
+    (rig.folder / "cpu_manager_state").write_text("{")
+    rig.api.pods.clear()
+    rig.agent.start(*(option for option in rig.agent.options if option != "--enforce"))
+    rig.agent.released("db")
+    eventually(lambda: not rig.agent.ledger.state.reclaim, "the pool to be dissolved")
