@@ -26,7 +26,8 @@ def place(state: State, request: Request) -> list[Event]:
     if is_repeat(state, request):
         return []
     choose = place_dedicated if request.qos == "dedicated" else place_on_pool
-    sizing = reclaim(state) if request.qos == "reclaimed" and not state.reclaim else []
+    may_pool = not state.reclaim and state.config.mode != "record"
+    sizing = reclaim(state) if request.qos == "reclaimed" and may_pool else []
     state = state.after(*sizing) if sizing else state
     wishes = state.wishes(request)
     fixed = [wish for wish in wishes if not (wish.required and wish.code == "floating")]

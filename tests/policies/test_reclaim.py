@@ -164,3 +164,8 @@ def test_usage_must_be_a_number_of_cpus(m96, used):
 
 def test_the_usage_of_a_pod_that_has_left_is_ignored(m96):
     assert reclaim(m96, {"gone": 50}) == reclaim(m96)
+
+
+def test_a_reclaimed_pod_starts_no_pool_on_a_node_that_only_records():
+    state = placed(empty(mode="record"), BATCH)
+    assert (state.reclaim, state.cpus_of(BATCH.pod.uid)) == (set(), state.shared)
