@@ -132,7 +132,8 @@ def _changes_something(state: State, uid: str, move: Relocation) -> bool:
     if move.numa_node is not None and (move.containers or move.memory):
         raise Invalid(f"a move of {held.pod} to a numa_node works out its containers and memory")
     there = move.cpus == held.cpus or move.nodes == held.numa_nodes
-    return not there or move.cores not in (None, held.request.cores) or uid in state.degraded
+    reshaped = move.cores not in (None, held.request.cores)
+    return not there or reshaped or bool(state.degradations(uid))
 
 
 def _landing(board: State, held: Allocation, move: Relocation) -> Allocate:

@@ -81,7 +81,7 @@ def _own_part(state: State, free: int, count: int) -> int:
 def _loan(state: State, held: Allocation, usage: Mapping[str, float]) -> CpuSet:
     """The CPUs that a pod which lends can do without. It keeps those not yet lent."""
     uid, request, cpus = held.pod.uid, held.request, held.cpus
-    if not request.lend or uid not in usage or request.isolated or uid in state.degraded:
+    if not request.lend or uid not in usage or request.isolated or state.degradations(uid):
         return NO_CPUS
     topology, needed = state.topology, whole_cpus(BURST * usage[uid])
     if request.withholds:  # It shares no core, not even with a borrower.
