@@ -42,7 +42,7 @@ clean:  ## Remove .venv, builds and caches
 
 # A stamp is written last, so an install that was cut short runs again.
 .venv/.runtime: PROJECT := .
-.venv/.development: PROJECT := .[dev,bench,parquet]
+.venv/.development: PROJECT := .[dev,bench,fleet,parquet]
 .venv/.runtime .venv/.development: $(BIN)/pip pyproject.toml constraints.txt
 	$(INSTALL) --constraint constraints.txt --editable '$(PROJECT)'
 	@touch $@

@@ -1,0 +1,1 @@
+"""Many nodes' logs in PostgreSQL."""

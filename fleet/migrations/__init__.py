@@ -1,0 +1,1 @@
+"""The Alembic revisions of the fleet's database."""
