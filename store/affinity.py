@@ -1,6 +1,9 @@
 """Where a pod's neighbours, and its own terms, want it and do not want it."""
 
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from .accounts import Accounts
@@ -114,14 +117,66 @@ def breaches(
                 yield node, code, wish.broken
 
 
-def within_reach(accounts: Accounts, held: Allocation) -> list[str]:
-    """The UIDs of all pods that this one could be too near to: the rest share no zone with it."""
-    nodes, pods = presence(accounts, held), accounts.allocations
-    if any(term.zone == "socket" for term in held.request.anti_affinity):
-        nodes = accounts.topology.same_socket(nodes)
-    away = frozenset(nodes).isdisjoint
-    wide = {uid for uid, one in pods.items() for t in one.request.anti_affinity if t.zone != "numa"}
-    return [uid for uid, one in pods.items() if not away(one.numa_nodes or nodes) or uid in wide]
+def rivals(accounts: Accounts) -> dict[str, list[str]]:
+    """By UID, the pods that each may be too near to, found without trying every pair."""
+    pods, crowd = accounts.allocations, _Crowd(accounts)
+    found: defaultdict[str, set[str]] = defaultdict(set)
+    for uid in accounts.choosy:
+        held = pods[uid]
+        near = [
+            crowd.selected(term, held.pod).get(node, ())
+            for term in held.request.anti_affinity
+            if term.required
+            for node in {*presence(accounts, held), *_zone(accounts, term, held)}
+        ]
+        if held.request.numa == "exclusive":
+            near += [crowd.bound.get(node, ()) for node in presence(accounts, held)]
+        for other in set(chain(*near)) - {uid}:
+            found[uid].add(other)
+            found[other].add(uid)
+    rank = {uid: number for number, uid in enumerate(pods)} if found else {}
+    return {uid: sorted(others, key=rank.__getitem__) for uid, others in found.items()}
+
+
+class _Crowd:
+    """A node's pods by label and by NUMA node. Each index is made when it is first needed."""
+
+    def __init__(self, accounts: Accounts) -> None:
+        self._accounts = accounts
+        self._labels: dict[str, dict[str | None, list[Allocation]]] = {}
+        self._selections: dict[tuple[Term, str], dict[int, list[str]]] = {}
+
+    @cached_property
+    def bound(self) -> dict[int, list[str]]:
+        return self._by_node(one for one in self._accounts.allocations.values() if one.numa_nodes)
+
+    def selected(self, term: Term, owner: Pod) -> dict[int, list[str]]:
+        """By NUMA node, the pods that a term is about."""
+        if (found := self._selections.get((term, owner.namespace))) is None:
+            chosen = (one for one in self._candidates(term) if term.selects(one.pod, owner))
+            found = self._selections[term, owner.namespace] = self._by_node(chosen)
+        return found
+
+    def _candidates(self, term: Term) -> Collection[Allocation]:
+        options = [self._labelled(key, [value]) for key, value in term.match_labels.items()]
+        for one in term.match_expressions:
+            if one.operator == "In":
+                options.append(self._labelled(one.key, one.values))
+        return min(options, key=len) if options else self._accounts.allocations.values()
+
+    def _labelled(self, key: str, values: Iterable[str]) -> list[Allocation]:
+        if key not in self._labels:
+            self._labels[key] = defaultdict(list)
+            for held in self._accounts.allocations.values():
+                self._labels[key][held.request.pod.labels.get(key)].append(held)
+        return [*chain.from_iterable(self._labels[key].get(value, ()) for value in values)]
+
+    def _by_node(self, pods: Iterable[Allocation]) -> dict[int, list[str]]:
+        found = defaultdict(list)
+        for held in pods:
+            for node in presence(self._accounts, held):
+                found[node].append(held.request.pod.uid)
+        return found
 
 
 def _zone(accounts: Accounts, term: Term, other: Allocation) -> frozenset[int]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from msgspec.structs import replace
 
 from .accounts import Accounts
-from .affinity import breaches, within_reach
+from .affinity import breaches
 from .allocation import Allocation
 from .cpuset import NO_CPUS, CpuSet, union
 from .decisions import Reclaim
@@ -182,12 +182,13 @@ def check_settings(accounts: Accounts, before: Accounts) -> None:
     check_shared_pool(accounts, before.poolable & ~accounts.reclaim)
 
 
-def degradations(accounts: Accounts, allocation: Allocation) -> Iterator[str]:
+def degradations(
+    accounts: Accounts, allocation: Allocation, rivals: Collection[str]
+) -> Iterator[str]:
     """The rules that facts have broken for this pod. A partner that left breaks none."""
     yield from map(str, faults(accounts, allocation))
-    if accounts.choosy:
-        near = within_reach(accounts, allocation)
-        for node, code, broken in breaches(accounts, allocation, near):
+    if rivals:
+        for node, code, broken in breaches(accounts, allocation, rivals):
             if code != "affinity":
                 yield f"on node {node}, {broken}"
     for finding in accounts.observed.get(allocation.pod.uid, {}).values():

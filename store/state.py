@@ -1,6 +1,6 @@
 """A node at one moment: immutable, and safe to hold in any thread."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from functools import cached_property
 from types import MappingProxyType
@@ -8,7 +8,7 @@ from types import MappingProxyType
 from msgspec.structs import replace
 
 from .accounts import Accounts
-from .affinity import Wish, wishes
+from .affinity import Wish, rivals, wishes
 from .allocation import Allocation, Finding
 from .commit import settle
 from .cpuset import NO_CPUS, CpuSet, union
@@ -125,7 +125,19 @@ class State:
 
     def degradations(self, uid: str) -> tuple[str, ...]:
         """`degraded` for one pod, without judging all the others."""
-        return tuple(degradations(self._accounts, self._accounts.allocation(uid)))
+        held = self._accounts.allocation(uid)
+        return tuple(degradations(self._accounts, held, self._rivals.get(uid, ())))
+
+    @property
+    def entangled(self) -> Collection[str]:
+        """The UIDs that more than their own allocation, the settings and the pools may degrade."""
+        short = any((self.memory_free(node) or 0) < 0 for node in self._accounts.memory)
+        everyone = short or self._accounts.contested
+        return self.allocations if everyone else frozenset([*self._rivals, *self.observed])
+
+    @cached_property
+    def _rivals(self) -> Mapping[str, list[str]]:
+        return rivals(self._accounts)
 
     def allocation(self, pod: str) -> Allocation:
         """The allocation of a UID, a `namespace/name` or a name, or `NotFound`."""
