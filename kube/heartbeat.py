@@ -2,9 +2,10 @@
 
 import fcntl
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
@@ -33,11 +34,14 @@ class Heartbeat(msgspec.Struct, frozen=True, omit_defaults=True):
         return not self.stopped and abs(datetime.now(UTC) - self.time) < SILENCE
 
 
+# Most beats change only the file's time.
+_decode: Callable[[bytes], Heartbeat] = lru_cache(maxsize=1)(decoder(Heartbeat).decode)
+
+
 def last_heartbeat(ledger: Path) -> Heartbeat | None:
     with suppress(OSError, msgspec.DecodeError), _file(ledger).open("rb") as file:
         time = datetime.fromtimestamp(os.fstat(file.fileno()).st_mtime, UTC)
-        heartbeat: Heartbeat = decoder(Heartbeat).decode(file.read())
-        return replace(heartbeat, time=time)
+        return replace(_decode(file.read()), time=time)
     return None
 
 
