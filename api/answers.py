@@ -20,17 +20,18 @@ class PodAllocation(Struct):
 
     pod: Pod
     qos: Qos
-    cpus: CpuSet
-    numa_nodes: Sequence[int]
-    containers: Mapping[str, CpuSet]
+    request: Request
+    since: datetime
     memory: Mapping[int, int]
     withheld: CpuSet
     held_for_init: CpuSet
+    warnings: Sequence[str]
+    # Those above follow from the allocation alone, and `AssignmentEncoder` counts on it.
+    cpus: CpuSet
+    numa_nodes: Sequence[int]
+    containers: Mapping[str, CpuSet]
     lent: CpuSet
     degraded: Sequence[str]
-    warnings: Sequence[str]
-    since: datetime
-    request: Request
     actual: Actual | None
 
     @staticmethod
@@ -84,6 +85,12 @@ class Assignment(Struct):
 
     @staticmethod
     def of(state: State, heartbeat: Heartbeat | None = None) -> "Assignment":
+        assignment = Assignment.without_pods(state, Enforcement.of(state, heartbeat))
+        assignment.allocations = [PodAllocation.of(state, u, heartbeat) for u in state.allocations]
+        return assignment
+
+    @staticmethod
+    def without_pods(state: State, enforcement: Enforcement) -> "Assignment":
         return Assignment(
             node=state.node,
             seq=state.seq,
@@ -94,9 +101,9 @@ class Assignment(Struct):
             shared=state.shared,
             reclaim=state.reclaim,
             headroom=len(state.reclaim),
-            enforcement=Enforcement.of(state, heartbeat),
+            enforcement=enforcement,
             numa_nodes=by_node(state),
-            allocations=[PodAllocation.of(state, uid, heartbeat) for uid in state.allocations],
+            allocations=(),
         )
 
 

@@ -1,10 +1,11 @@
 """The Flask application: its views, and what every call passes through."""
 
+from collections.abc import Callable
 from functools import cache
 from time import perf_counter
+from typing import Any
 
 from flask import Flask, Response, current_app, g, request
-from flask_smorest import Api
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Forbidden, HTTPException, Unauthorized
 
@@ -30,17 +31,20 @@ from .web import Node, answer, bearer_token, node
 BLUEPRINTS = (reads, questions, streams, evidence, allocations, balancing, identities, probes)
 
 
+class SyncFlask(Flask):
+    def ensure_sync(self, func: Callable[..., Any]) -> Callable[..., Any]:
+        """No view is a coroutine, so none need be inspected on every call."""
+        return func
+
+
 def create_app(ledger: Ledger, authenticate: Authenticate, policy: Policy = place) -> Flask:
     """`authenticate` says whom a bearer token stands for, if anyone."""
-    app = Flask(__name__, static_folder=None)
-    app.config.update(openapi.CONFIG)
+    app = SyncFlask(__name__, static_folder=None)
     app.url_map.merge_slashes = False
     app.extensions["numaledger"] = Node(ledger, admitting(policy), authenticate)
-    api = Api(app)
-    for blueprint in BLUEPRINTS:
-        api.register_blueprint(blueprint)
-    app.register_blueprint(dashboard)
-    document = cache(lambda: openapi.document(app, api))
+    for blueprint in (*BLUEPRINTS, dashboard):
+        app.register_blueprint(blueprint)
+    document = cache(lambda: openapi.document(BLUEPRINTS))
     app.add_url_rule("/openapi.json", "openapi", needs(None)(lambda: answer(document())))
     app.before_request(_admit)
     app.after_request(_finish)
@@ -67,6 +71,6 @@ def _finish(response: Response) -> Response:
     response.headers["X-Content-Type-Options"] = "nosniff"
     response.headers.setdefault("Cache-Control", "no-store")
     if rule := request.url_rule:
-        latency = node().metrics.latency.labels(request.method, rule.rule, response.status_code)
-        latency.observe(perf_counter() - g.started)
+        route = request.method, rule.rule, response.status_code
+        node().latencies.add(route, perf_counter() - g.started)
     return response

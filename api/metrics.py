@@ -1,73 +1,61 @@
 """Prometheus metrics. None has a pod in its labels, so their number stays fixed."""
 
-import threading
 from collections import Counter
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import get_args
 
-from prometheus_client import CollectorRegistry, Histogram, Metric, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client import Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 from ..kube.heartbeat import Heartbeat
 from ..policies.figures import fragmentation, largest_free
-from ..store.decisions import KINDS, Refuse
-from ..store.ledger import Ledger
 from ..store.request import Qos
 from ..store.state import State
 from .enforcement import Actual, Enforcement, Status, heartbeat_for
+from .tally import LATENCY_BUCKETS, Decisions, Latencies
+from .web import Node
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-# The built-in refusals' series exist from the start, so that `increase` sees the first of each.
-CODES = (
-    *("unknown_node", "insufficient_cpus", "insufficient_memory", "fragmented", "cores"),
-    *("shared_pool", "affinity", "anti_affinity", "exclusive"),
-)
-LATENCY_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 10)
 
 
-class Metrics(Collector):
-    """Counts come from the log, so they include what other processes wrote."""
-
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._counted = ledger, ledger.seq
-        self._kinds, self._codes = (
-            Counter(dict.fromkeys(KINDS, 0)),
-            Counter(dict.fromkeys(CODES, 0)),
-        )
-        self._counting = threading.Lock()
-        self._registry = CollectorRegistry()
-        self._registry.register(self)
-        self.latency = Histogram(
-            "numaledger_request_seconds",
-            "Time to answer a call, or to start a stream",
-            ["method", "route", "status"],
-            buckets=LATENCY_BUCKETS,
-            registry=self._registry,
-        )
+class Scrape(Collector):
+    def __init__(self, node: Node) -> None:
+        self._node = node
 
     def text(self) -> bytes:
-        with self._counting:
-            return generate_latest(self._registry)
+        return generate_latest(self)
 
     def collect(self) -> Iterator[Metric]:
-        for event in self._ledger.events(after=max(self._counted, self._ledger.first - 1)):
-            self._kinds[event.kind] += 1
-            if isinstance(event, Refuse):
-                self._codes[event.code] += 1
-            self._counted = event.seq
-        for name, label, counts in (
-            ("decisions", "kind", self._kinds),
-            ("refusals", "code", self._codes),
-        ):
-            described = f"The {name} recorded since the server started"
-            family = CounterMetricFamily(f"numaledger_{name}", described, labels=[label])
-            for value, number in counts.items():
-                family.add_metric([value], number)
-            yield family
-        state = self._ledger.state
+        yield from _decisions(self._node.decisions)
+        state = self._node.ledger.state
         yield from _gauges(state)
-        yield from _enforcement(state, heartbeat_for(state, self._ledger.path))
+        yield from _enforcement(state, heartbeat_for(state, self._node.ledger.path))
+        yield _latency(self._node.latencies)
+
+
+def _decisions(decisions: Decisions) -> Iterator[Metric]:
+    kinds, codes = decisions.counts()
+    for name, label, counts in (("decisions", "kind", kinds), ("refusals", "code", codes)):
+        described = f"The {name} recorded since the server started"
+        family = CounterMetricFamily(f"numaledger_{name}", described, labels=[label])
+        for value, number in counts.items():
+            family.add_metric([value], number)
+        yield family
+
+
+def _latency(latencies: Latencies) -> Metric:
+    family = HistogramMetricFamily(
+        "numaledger_request_seconds",
+        "Time to answer a call, or to start a stream",
+        labels=["method", "route", "status"],
+    )
+    for route, (*calls, seconds) in latencies.rows().items():
+        buckets = zip(map(floatToGoString, LATENCY_BUCKETS), accumulate(calls), strict=True)
+        family.add_metric([*map(str, route)], [*buckets], seconds)
+    return family
 
 
 def _gauges(state: State) -> Iterator[Metric]:

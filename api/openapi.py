@@ -1,6 +1,6 @@
 """The OpenAPI document: flask-smorest describes the inputs, and the answers' own types the rest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from copy import deepcopy
 from http import HTTPStatus
 from importlib.metadata import version
@@ -49,7 +49,13 @@ def answers(shape: type, *statuses: int, **more: Any) -> Callable[[View], View]:
     return document
 
 
-def document(app: Flask, api: flask_smorest.Api) -> dict[str, Any]:
+def document(blueprints: Iterable[flask_smorest.Blueprint]) -> dict[str, Any]:
+    """Made with an application of its own, so that the one that serves need not wait for it."""
+    app = Flask(__name__, static_folder=None)
+    app.config.update(CONFIG)
+    api = flask_smorest.Api(app)
+    for blueprint in blueprints:
+        api.register_blueprint(blueprint)
     spec: dict[str, Any] = deepcopy(api.spec.to_dict())
     routes = app.url_map.bind("")
     problem = {

@@ -5,7 +5,6 @@ from flask import Response
 from ..store.errors import LedgerError
 from .access import needs
 from .answers import Health
-from .metrics import CONTENT_TYPE
 from .openapi import answers
 from .problems import problem
 from .web import Blueprint, answer, node
@@ -37,4 +36,6 @@ def ready() -> Response:
 @probes.doc(responses={200: {"description": "Prometheus text", "content": {"text/plain": {}}}})
 def metrics() -> Response:
     """Metrics for Prometheus"""
-    return answer(node().metrics.text(), kind=CONTENT_TYPE)
+    from .metrics import CONTENT_TYPE, Scrape
+
+    return answer(Scrape(node()).text(), kind=CONTENT_TYPE)

@@ -1,7 +1,6 @@
 """Views of the node and of its history."""
 
 from datetime import datetime
-from functools import lru_cache
 from typing import Any
 
 from flask import Response
@@ -37,14 +36,10 @@ def topology(at: int | datetime | None = None) -> Response:
 def assignment(at: int | datetime | None = None) -> Response:
     """Who has which CPUs"""
     state = state_at(at)
-    if at is None and (beat := heartbeat(state)):
-        return tagged(state, lambda state: Assignment.of(state, beat), beat)
-    return tagged(state, _assignment_json)
-
-
-@lru_cache(maxsize=4)
-def _assignment_json(state: State) -> bytes:
-    return to_json(Assignment.of(state))
+    if at is not None:
+        return tagged(state, Assignment.of)
+    beat = heartbeat(state)
+    return tagged(state, lambda state: node().assignment.encode(state, beat), beat)
 
 
 @reads.get("/events")

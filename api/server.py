@@ -17,6 +17,7 @@ from granian.constants import Interfaces
 from granian.log import LogLevels
 
 from .addresses import Address
+from .stopping import watch_signals
 
 THREADS = 64
 
@@ -47,6 +48,7 @@ def run(
 
 def _worker(make_app: Callable[[], Any]) -> Any:
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    watch_signals()
     # Python cannot finalise under granian's threads while a stream is open: the process aborts.
     # So it exits once the application's own exit handlers, which run first, are done.
     atexit.register(os._exit, 0)

@@ -11,6 +11,7 @@ from ..store.errors import Invalid, LedgerError
 from ..store.ledger import Ledger
 from ..store.records import to_json
 from .schemas import FollowQuery
+from .stopping import stopping
 from .web import Blueprint, bearer_token, capped, node
 
 POLL_SECONDS = 0.1
@@ -45,7 +46,7 @@ def _messages(
     ledger: Ledger, cursor: int, filters: dict[str, Any], still_allowed: Callable[[], bool]
 ) -> Iterator[bytes]:
     heartbeat = 0.0
-    while True:
+    while not stopping.is_set():
         if time.monotonic() >= heartbeat:
             if not still_allowed():
                 return
@@ -66,4 +67,4 @@ def _messages(
             cursor = seqs[-1]
         else:
             cursor = max(head, *seqs, cursor)
-            time.sleep(POLL_SECONDS)
+            stopping.wait(POLL_SECONDS)

@@ -3,6 +3,7 @@
 import json
 import threading
 from collections.abc import Callable
+from functools import cache
 from typing import Any, cast
 
 import flask_smorest
@@ -18,8 +19,9 @@ from ..store.ledger import Ledger
 from ..store.records import to_json
 from ..store.state import State
 from .access import Authenticate
+from .assignment import AssignmentEncoder
 from .enforcement import heartbeat_for
-from .metrics import Metrics
+from .tally import Decisions, Latencies
 
 MAX_BODY_BYTES = 2**20
 # Together they are fewer than the server's threads, so that some are always left for reads.
@@ -31,7 +33,8 @@ class Node:
 
     def __init__(self, ledger: Ledger, place: Policy, authenticate: Authenticate) -> None:
         self.ledger, self.place, self.authenticate = ledger, place, authenticate
-        self.metrics = Metrics(ledger)
+        self.decisions, self.latencies = Decisions(ledger), Latencies()
+        self.assignment = AssignmentEncoder()
         self.writers = threading.Semaphore(MAX_WRITERS)
         self.listeners = threading.Semaphore(MAX_LISTENERS)
         self.exporters = threading.Semaphore(MAX_EXPORTS)
@@ -55,14 +58,21 @@ class StrictParser(FlaskParser):
 
     DEFAULT_UNKNOWN_BY_LOCATION = {"query": RAISE, "json": RAISE}  # noqa: RUF012
 
+    def use_args(self, argmap: Any, *arguments: Any, **options: Any) -> Any:
+        """Given a class, webargs would build the schema again for every call."""
+        schema = cache(argmap)
+        return super().use_args(lambda _: schema(), *arguments, **options)
+
     def load_json(self, req: Request, schema: Schema) -> Any:
         return json_body() if raw_body() else {}
 
     def load_querystring(self, req: Request, schema: Schema) -> Any:
-        for name, values in req.args.lists():
+        query = {}
+        for name, values in req.args.lists() if req.query_string else ():
             if len(values) > 1 and name != "kind":
                 raise Invalid(f"{name}: given {len(values)} times")
-        return {name: ",".join(values) for name, values in req.args.lists()}
+            query[name] = ",".join(values)
+        return query
 
     def handle_error(self, error: ValidationError, req: Request, schema: Schema, **_: Any) -> Any:
         (messages,) = cast(dict[str, Any], error.messages).values()

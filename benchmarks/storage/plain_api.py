@@ -8,8 +8,9 @@ from flask import Flask, request
 from marshmallow import Schema
 from marshmallow.fields import Dict, Int, List, Nested, Raw, Str
 
-from numaledger import Ledger, State
+from numaledger import Ledger
 from numaledger.api.answers import Assignment
+from numaledger.api.enforcement import heartbeat_for
 from numaledger.store.records import to_json
 
 
@@ -74,8 +75,9 @@ class EventSchema(Schema):
     numa_nodes = Raw()
 
 
-def assignment_of(state: State) -> dict[str, Any]:
-    return json.loads(to_json(Assignment.of(state)))
+def assignment_of(ledger: Ledger) -> dict[str, Any]:
+    state = ledger.state
+    return json.loads(to_json(Assignment.of(state, heartbeat_for(state, ledger.path))))
 
 
 def create_app(path: Path) -> Flask:
@@ -83,11 +85,11 @@ def create_app(path: Path) -> Flask:
     app, ledger = Flask(__name__), Ledger.open(path)
     app.json.sort_keys = False
     assignment_schema, events_schema = AssignmentSchema(), EventSchema(many=True)
-    current, log = assignment_of(ledger.state), [json.loads(line) for line in ledger.lines()]
+    current, log = assignment_of(ledger), [json.loads(line) for line in ledger.lines()]
 
     @app.get("/healthz")
     def refresh() -> dict[str, Any]:
-        current.update(assignment_of(ledger.state))
+        current.update(assignment_of(ledger))
         return {"status": "ok"}
 
     @app.get("/v1/assignment")

@@ -19,6 +19,7 @@ from numaledger.api.addresses import Address
 from numaledger.api.app import create_app
 from numaledger.api.server import run
 from numaledger.api.tokens import Tokens
+from numaledger.kube.heartbeat import Heartbeat, beat
 
 PAGE, PAGES, TIMEOUT_SECONDS = 100, 20, 60
 Get = Callable[[str], bytes]
@@ -48,11 +49,14 @@ def contests(work: Work) -> Contests:
         yield contest(
             f"REST page of {PAGE} events", partial(pages, count // PAGE), work.scaled(100)
         )
+        for ledger in ours, theirs:
+            ledger.configure(mode="enforce")
+        yield contest(f"{title}, with an agent", with_agent, work.scaled(50))
 
 
 def unchanged(ledger: Ledger, get: Get, times: int, watch: Stopwatch) -> Steps:
     first = get("/v1/assignment")
-    check("the assignment", json.loads(first), plain_api.assignment_of(ledger.state))
+    check("the assignment", json.loads(first), plain_api.assignment_of(ledger))
     for _ in range(times):
         with watch:
             body = get("/v1/assignment")
@@ -64,13 +68,23 @@ def after_write(work: Work, ledger: Ledger, get: Get, times: int, watch: Stopwat
     """Another process writes, as the agent does. Only our server catches up on the clock."""
     done = ledger.state.seq - 1
     for decision in work.decisions[done : done + times]:
-        state = ledger.append(decision).state
+        ledger.append(decision)
         get("/healthz")
         with watch:
             body = get("/v1/assignment")
-        check("the assignment", json.loads(body), plain_api.assignment_of(state))
+        check("the assignment", json.loads(body), plain_api.assignment_of(ledger))
         yield
     check("the served node", holdings_of(ledger.state), work.holdings(done + times))
+
+
+def with_agent(ledger: Ledger, get: Get, times: int, watch: Stopwatch) -> Steps:
+    """An agent sees every pod on its CPUs, and beats before each call. Only ours reads that."""
+    state = ledger.state
+    beat(ledger.path, Heartbeat({uid: {"app": state.cpus_of(uid)} for uid in state.allocations}))
+    get("/healthz")
+    for _ in unchanged(ledger, get, times, watch):
+        beat(ledger.path)
+        yield
 
 
 def pages(count: int, ledger: Ledger, get: Get, times: int, watch: Stopwatch) -> Steps:

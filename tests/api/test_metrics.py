@@ -3,6 +3,9 @@
 from prometheus_client.parser import text_string_to_metric_families
 
 from numaledger import Release
+from numaledger.api.metrics import Scrape
+from numaledger.api.web import Node
+from numaledger.policies import place
 from tests.api.calls import allocate, body
 
 
@@ -48,6 +51,22 @@ def test_decisions_are_counted_once_whoever_wrote_them(api, ledger):
     seen = scrape(api)
     assert [seen["decisions_total", kind] for kind in ("allocate", "release", "move")] == [1, 1, 0]
     assert seen["refusals_total", "insufficient_cpus"] == 1
+
+
+def test_latency_buckets_count_the_calls_that_took_no_longer(ledger):
+    node = Node(ledger, place, lambda token: None)
+    for seconds in 0.0001, 0.001, 0.002, 60:
+        node.latencies.add(("GET", "/", 200), seconds)
+    *_, latency = Scrape(node).collect()
+    seen = {sample.labels.get("le", sample.name): sample.value for sample in latency.samples}
+    assert [seen[bound] for bound in ("0.0005", "0.001", "0.0025", "10.0", "+Inf")] == [
+        1,
+        2,
+        3,
+        3,
+        4,
+    ]
+    assert seen["numaledger_request_seconds_sum"] == 60.0031
 
 
 def test_latency_is_by_route_so_that_no_label_names_a_pod(api):

@@ -86,6 +86,15 @@ def test_a_server_stops_cleanly_while_a_thread_still_serves_a_listener_that_left
     assert "panic" not in capfd.readouterr().err
 
 
+def test_a_server_that_is_told_to_stop_ends_its_streams_instead_of_being_killed(server):
+    with server.client() as api, api.stream("GET", STREAM) as stream:
+        lines = stream.iter_lines()
+        assert next(lines) == ":"
+        server.process.terminate()
+        assert set(lines) <= {":", ""}  # A stream that was cut off would raise.
+        assert server.process.wait() == 0
+
+
 @pytest.mark.parametrize("where", ["--db", "--server"])
 def test_the_command_follows_across_a_restart_of_the_server(ledger, where):
     with ExitStack() as stack:

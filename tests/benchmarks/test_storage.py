@@ -18,6 +18,7 @@ PEERS = {
     "REST assignment of 250 pods, unchanged": ["Flask and marshmallow"],
     "REST assignment of 250 pods, after a write": ["Flask and marshmallow"],
     "REST page of 100 events": ["Flask and marshmallow"],
+    "REST assignment of 250 pods, with an agent": ["Flask and marshmallow"],
 }
 
 
