@@ -75,9 +75,10 @@ def restore(db: Path, export: Sequence[str], as_json: bool, **trusted: Any) -> N
 def salvage(db: Path, as_json: bool) -> None:
     """Keep a damaged ledger aside, and go on from its last sound event. Stop its users first."""
     state, damage, original = recovery.salvage(db)
+    part = f"Event {damage.seq}" if damage.seq else "A part of the file that holds no event"
     said = (
-        f"Event {damage.seq} was damaged. {db} goes on after event {state.seq - 1}, as log "
-        f"{state.config.log_id}. What was decided later is only in the original, {original}"
+        f"{part} was damaged. {db} goes on after event {state.seq - 1}, as log "
+        f"{state.config.log_id}. Anything decided later is only in the original, {original}"
     )
     _report(state, said, as_json, damaged=damage.seq, original=str(original))
 

@@ -14,6 +14,7 @@ from sqlalchemy.exc import DBAPIError
 
 from .. import migrations
 from .errors import Busy, Damaged, Invalid, LedgerError, NewerVersion, NotALedger, StorageFailed
+from .files import flush, make_folder
 from .lock import WriteLock
 
 Insert = tuple[str, Sequence[Sequence[object]]]
@@ -59,6 +60,9 @@ class Database:
                 with database._migrating():
                     database._revision()  # A later version may have got here first.
                     migrations.upgrade(database._connections[1])
+            # The first to open a file takes up a commit whose writer died before its flush.
+            with suppress(FileNotFoundError):
+                flush(Path(f"{database.path}-wal"))
         return database
 
     @staticmethod
@@ -66,7 +70,7 @@ class Database:
         """Make the schema and the first event in one transaction, in a new or an empty file."""
         path, timeout = _checked(path, timeout)
         try:
-            path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            make_folder(path.parent)
             # Closing a descriptor of a file that is in use would drop SQLite's locks on it.
             with suppress(FileExistsError):
                 os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
@@ -233,6 +237,8 @@ class Database:
             return Invalid(f"nothing can be written to {self.path}: {error}")
         if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
             return Busy(f"another program has locked {self.path}, so nothing was written")
+        if not os.access(self.path.parent, os.W_OK):
+            outcome = f" (its folder is read-only, and even a reader makes files there){outcome}"
         return StorageFailed(f"{self.path}: {error}{outcome}")
 
 

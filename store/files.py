@@ -29,6 +29,14 @@ def whole_file(path: Path, overwrite: bool = False) -> Iterator[Path]:
     flush(path.parent)
 
 
+def make_folder(path: Path) -> None:
+    """A private folder, and any above it that are missing. Each new name is flushed."""
+    missing = [folder for folder in (path, *path.parents) if not folder.exists()]
+    path.mkdir(0o700, parents=True, exist_ok=True)
+    for folder in missing:
+        flush(folder.parent)
+
+
 def write_private(path: Path, content: bytes) -> None:
     """Raises `FileExistsError` if the name is taken, even by a process that races for it."""
     with whole_file(path) as partial:

@@ -1,10 +1,12 @@
 """Dropping the start of a log. `audit.retention` does it, once that start is in an archive."""
 
+from contextlib import suppress
+
 from sqlalchemy import Table, bindparam, delete, func, select
 
 from . import tables
 from .database import Insert, sql
-from .errors import Stale
+from .errors import Damaged, Stale
 from .ledger import Ledger
 from .log import Log
 from .state import State
@@ -29,8 +31,10 @@ def sweep(ledger: Ledger) -> None:
     while (oldest := database.read(_OLDEST)[0][0]) and oldest <= floor:
         seq = min(floor, oldest + EVENTS_PER_STEP - 1)
         with database.locked():
-            swept = (tables.events, tables.snapshots, tables.summaries)
-            database.write(*(_up_to(table, seq) for table in swept))
+            for cache in (tables.snapshots, tables.summaries):
+                with suppress(Damaged):  # A bad page of a cache must not keep the log growing.
+                    database.write(_up_to(cache, seq))
+            database.write(_up_to(tables.events, seq))
 
 
 def _up_to(table: Table, seq: int) -> Insert:

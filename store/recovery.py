@@ -1,10 +1,11 @@
 """Backups, and new logs that go on from old ones under an id of their own."""
 
+import os
 import re
 import shutil
 import uuid
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import islice
 from os import PathLike
@@ -17,8 +18,8 @@ from msgspec.structs import replace
 from . import chain
 from .accounts import Snapshot
 from .database import Database
-from .errors import Damaged, Invalid
-from .files import check_apart, whole_file
+from .errors import Damaged, Invalid, StorageFailed
+from .files import check_apart, make_folder, whole_file
 from .history import History
 from .ledger import TIMEOUT_SECONDS, Ledger, local_user
 from .log import CHUNK, Log
@@ -32,6 +33,7 @@ CREATE TRIGGER IF NOT EXISTS backup BEFORE INSERT ON events
 BEGIN SELECT RAISE(ABORT, 'it is a backup; `numaledger restore` makes a ledger of it'); END
 """
 _IS_BACKUP = "SELECT 1 FROM sqlite_master WHERE type = 'trigger' AND name = 'backup'"
+_LAST_RESORT = "restore a backup or an export"
 _SET_ASIDE = re.compile(r"\.damaged-[0-9]{8}T[0-9.]+Z\Z")
 
 
@@ -46,8 +48,7 @@ class Salvaged(NamedTuple):
 def backup(ledger: Ledger, target: str | PathLike[str]) -> State:
     """Copy a ledger that is in use to a new file, and check every hash of the copy."""
     check_apart(target := Path(target))
-    _check_vacant(target)
-    with whole_file(target) as partial:
+    with _whole_ledger(target) as partial:
         ledger._database.copy_to(partial)
         with Ledger.open(partial) as copy:
             copy._database.read_locked(_READ_ONLY)
@@ -60,7 +61,7 @@ def is_copy(ledger: Ledger) -> bool:
 
 
 def restore_backup(source: str | PathLike[str], target: str | PathLike[str]) -> State:
-    with Ledger.open(source) as old:
+    with _where_it_opens(Path(source), Path(target).parent) as path, Ledger.open(path) as old:
         old.replay()
         log = old._log
         return restore(target, log.base(), old.lines(), f"restored from {old.path.name}", log)
@@ -78,10 +79,9 @@ def restore(
 
     It has the idempotency keys and signers of an `old` log, or the `signers` of the lines as read.
     """
-    _check_vacant(target := Path(target))
-    target.parent.mkdir(0o700, parents=True, exist_ok=True)
+    make_folder((target := Path(target)).parent)
     with (
-        whole_file(target) as partial,
+        _whole_ledger(target) as partial,
         closing(Database.create(partial, TIMEOUT_SECONDS, Log.rebase(base))) as database,
     ):
         state = _continue(Log(database), lines, how, old)
@@ -92,7 +92,7 @@ def restore(
 def salvage(path: str | PathLike[str]) -> Salvaged:
     """Set a damaged ledger aside, and in its place go on from its last sound commit."""
     # Closing any descriptor of the file would drop SQLite's lock, so those close last.
-    with ExitStack() as descriptors, closing(Database.alone(path, TIMEOUT_SECONDS)) as database:
+    with ExitStack() as descriptors, closing(_alone(path)) as database:
         old = Log(database)
         last, damage = _first_damage(old)
         now = datetime.now(UTC)
@@ -101,13 +101,21 @@ def salvage(path: str | PathLike[str]) -> Salvaged:
             if (source := Path(f"{database.path}{ending}")).stat().st_size:
                 with whole_file(Path(f"{original}{ending}")) as kept, kept.open("wb") as file:
                     shutil.copyfileobj(descriptors.enter_context(source.open("rb")), file)
-        how = f"salvaged from {original.name}, whose event {damage.seq} was damaged"
+        part = f"event {damage.seq}" if damage.seq else "file"
+        how = f"salvaged from {original.name}, whose {part} was damaged"
         with TemporaryDirectory(dir=original.parent, prefix=".unfinished-") as folder:
             scratch, lines = Path(folder, "partial"), old.lines(old.floor() + 1, last)
             state = restore(scratch, old.base(), lines, how, old)
             with closing(Database.open(scratch, TIMEOUT_SECONDS)) as new:
                 database.become(new)
     return Salvaged(state, damage, original)
+
+
+def _alone(path: str | PathLike[str]) -> Database:
+    try:
+        return Database.alone(path, TIMEOUT_SECONDS)
+    except Damaged:
+        raise Damaged(f"not even the schema of {path} is sound; {_LAST_RESORT}") from None
 
 
 def _first_damage(log: Log) -> tuple[int, Damaged]:
@@ -117,10 +125,13 @@ def _first_damage(log: Log) -> tuple[int, Damaged]:
         for event in log.events(last + 1, log.head()):
             last = last if event.more else event.seq
         History(log).check_tail()
+        # A bad page of idempotency keys, or in the list of free pages, stops writes too.
+        if (verdict := log.database.read("PRAGMA integrity_check(1)")[0][0]) != "ok":
+            raise Damaged(f"{log.database.path} is damaged: {verdict}")
     except Damaged as damage:
         if last:
             return last, damage
-        raise Damaged("not even the first event is sound; restore a backup or an export") from None
+        raise Damaged(f"not even the first event is sound; {_LAST_RESORT}") from None
     raise Invalid(f"{log.database.path} is sound up to its last event, {last}: nothing to salvage")
 
 
@@ -143,8 +154,29 @@ def _continue(log: Log, lines: Iterable[bytes], how: str, old: Log | None) -> St
     return State(Replayer(log).forward(accounts, seq + 1))
 
 
-def _check_vacant(path: Path) -> None:
-    """SQLite would apply a write-ahead log that an earlier file left to the new one."""
+@contextmanager
+def _where_it_opens(backup: Path, writable: Path) -> Iterator[Path]:
+    """Even to read a file, SQLite makes others beside it. So one on read-only media is copied."""
+    if os.access((backup := backup.resolve()).parent, os.W_OK) or not backup.is_file():
+        yield backup
+        return
+    make_folder(writable)
+    with TemporaryDirectory(dir=writable, prefix=".unfinished-") as folder:
+        for ending in ("", "-wal"):
+            with suppress(FileNotFoundError):
+                shutil.copyfile(f"{backup}{ending}", Path(folder, backup.name + ending))
+        yield Path(folder, backup.name)
+
+
+@contextmanager
+def _whole_ledger(path: Path) -> Iterator[Path]:
+    """As `whole_file`, for a ledger that the block opens and closes."""
+    # SQLite would apply a write-ahead log that an earlier file left to the new one.
     for taken in (path, Path(f"{path}-wal")):
         if taken.exists():
             raise Invalid(f"{taken} exists; move it away, or choose another name", "exists")
+    with whole_file(path) as partial:
+        yield partial
+        # Closing moves that log into the file. If it cannot, SQLite keeps it, and says nothing.
+        if Path(f"{partial}-wal").exists():
+            raise StorageFailed(f"{path} was not made: its disk is full, or failed a write")
