@@ -95,7 +95,9 @@ def _counted(state: State, pods: Sequence[Json]) -> Iterable[tuple[str, str]]:
     for pod in pods:
         status = pod.get("status", {})
         phase = status.get("phase", "Pending")
-        unrecorded = status.get("qosClass") == "Guaranteed" and _uid(pod) not in state.allocations
+        unrecorded = (
+            status.get("qosClass") == "Guaranteed" and pod_uid(pod) not in state.allocations
+        )
         if phase != "Pending" and not (phase == "Running" and unrecorded):
             yield pod["metadata"]["namespace"], pod["metadata"]["name"]
 
@@ -127,7 +129,7 @@ def _koordinator_annotations(state: State, pods: Sequence[Json]) -> dict[str, st
     scheduler placed and counts.
     """
     topology = state.topology
-    its_own = {_uid(pod) for pod in pods if KOORDINATOR_STATUS in _annotations(pod)}
+    its_own = {pod_uid(pod) for pod in pods if KOORDINATOR_STATUS in _annotations(pod)}
     allocations = [
         {"namespace": held.pod.namespace, "name": held.pod.name, "uid": uid}
         | {"cpuset": str(cpus), "managedByKubelet": True}  # It ignores any other entry.
@@ -169,5 +171,6 @@ def _annotations(pod: Json) -> Json:
     return pod["metadata"].get("annotations") or {}
 
 
-def _uid(pod: Json) -> str:
+def pod_uid(pod: Json) -> str:
+    """The one that its node knows it by."""
     return str(_annotations(pod).get(MIRROR) or pod["metadata"].get("uid"))

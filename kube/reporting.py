@@ -1,12 +1,16 @@
-"""Keeping the cluster's view of a node up to date: its topology report and its headroom."""
+"""Keeping the cluster's view of a node up to date: its report and its headroom."""
 
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import UTC, datetime
 
+from ..policies import place
+from ..store.calls import Policy
 from ..store.state import State
 from .client import ApiClient, ClusterError, Json
 from .report_headroom import advertised_by_others, headroom, status_patch
+from .report_state import FORMAT, RENEW_SECONDS, RENEWED, STATE, Settings, state_text
 from .report_topology import API_VERSION, is_ours, merged, topology_report
 
 REPORTS = f"/apis/{API_VERSION}/noderesourcetopologies"
@@ -29,9 +33,14 @@ class Reporter:
         node_name: str,
         reclaim: bool,
         clock: Callable[[], float] = time.monotonic,
+        *,
+        policy: Policy = place,
+        privileged: Collection[str] = (),
     ) -> None:
         self._api, self._name, self._reclaim, self._clock = api_client, node_name, reclaim, clock
-        self._due = clock()
+        self._settings = Settings(policy, reclaim, privileged)
+        self._due = self._renewal_due = clock()
+        self._renewed = ""
         self._node: Json = {}
         self._inputs: object = None
         self._sent: dict[str, object] = {}
@@ -83,6 +92,7 @@ class Reporter:
 
     def _report(self, state: State, pods: Sequence[Json]) -> None:
         report, path = topology_report(state, pods, self._node), f"{REPORTS}/{self._name}"
+        report["metadata"]["annotations"] |= self._for_the_scheduler(state)
         if report == self._sent.get("report"):
             return
         if stored := self._unless_missing("GET", path):
@@ -99,6 +109,16 @@ class Reporter:
                 "install it if a scheduler should see NUMA nodes. Nothing else needs it"
             )
         self._sent["report"] = report
+
+    def _for_the_scheduler(self, state: State) -> dict[str, str]:
+        """The time tells an idle agent from a dead one, whose state is not to be relied on."""
+        text = state_text(state, self._settings)
+        if not text.startswith(FORMAT):
+            return {STATE: text}
+        if self._clock() >= self._renewal_due:
+            self._renewal_due = self._clock() + RENEW_SECONDS
+            self._renewed = datetime.now(UTC).isoformat(timespec="seconds")
+        return {STATE: text, RENEWED: self._renewed}
 
     def _advertise(self, state: State, pods: Sequence[Json]) -> None:
         offers = headroom(state, pods, self._node) if self._reclaim else {}

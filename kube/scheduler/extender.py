@@ -1,0 +1,108 @@
+"""kube-scheduler's four verbs, in the words of k8s.io/kube-scheduler/extender/v1."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from prometheus_client import CollectorRegistry, Counter
+
+from ...store.errors import Invalid
+from ..client import ApiClient, ClusterError, Json
+from .nodes import Newcomer, Outlook, vacated
+from .verdicts import Verdict, judge, may_be_refused
+from .vetoes import Vetoes
+from .view import View
+
+CALL_SECONDS = 2.0
+VICTIMS = "NodeNameToMetaVictims"
+SETTLED = (404, 409)  # The pod has gone, or is bound already.
+
+
+class Judged(NamedTuple):
+    """The verdicts on a pod, each with the outlook that it was reached on."""
+
+    pod: Json
+    newcomer: Newcomer
+    verdicts: Mapping[str, tuple[Outlook | None, Verdict]]
+
+
+class Extender:
+    def __init__(
+        self, api: ApiClient, view: View, vetoes: Vetoes, metrics: CollectorRegistry
+    ) -> None:
+        self._api, self._view, self._vetoes = api, view, vetoes
+        self._filtered: Judged | None = None  # For prioritize, which comes next.
+        self._binds = Counter(
+            "numaledger_scheduler_binds", "Calls to bind", ["outcome"], registry=metrics
+        )
+
+    def filter(self, arguments: Json) -> Json:
+        """Refusals are `Unresolvable`: preemption runs no extender, so it would find no victim."""
+        pod, names = arguments["Pod"], _names(arguments)
+        newcomer, refusals = Newcomer(pod), {}
+        self._vetoes.lift(newcomer.pod.uid)
+        if may_be_refused(newcomer):
+            nodes = self._view.snapshot(names)
+            verdicts = {name: (node, judge(node, newcomer)) for name, node in nodes.items()}
+            self._filtered = Judged(pod, newcomer, verdicts)
+            refusals = {name: one.refusal for name, (_, one) in verdicts.items() if one.refusal}
+        passed = [name for name in names if name not in refusals]
+        return {"NodeNames": passed, "FailedAndUnresolvableNodes": refusals}
+
+    def prioritize(self, arguments: Json) -> list[Json]:
+        pod, judged = arguments["Pod"], self._filtered
+        if not judged or judged.pod != pod:
+            judged = Judged(pod, Newcomer(pod), {})
+        scores = []
+        for name, node in self._view.snapshot(_names(arguments)).items():
+            known = judged.verdicts.get(name)
+            verdict = known[1] if known and known[0] is node else judge(node, judged.newcomer)
+            scores.append({"Host": name, "Score": verdict.score})
+        return scores
+
+    def preempt(self, arguments: Json) -> Json:
+        """Spare the victims on nodes that would refuse the pod even without them."""
+        newcomer, candidates = Newcomer(arguments["Pod"]), _given(arguments, VICTIMS)
+        useful = {}
+        for name, node in self._view.snapshot(candidates).items():
+            victims = {pod["UID"] for pod in candidates[name].get("Pods") or ()}
+            if not (node and judge(node, newcomer, vacated(node, victims)).refusal):
+                useful[name] = candidates[name]
+        return {VICTIMS: useful}
+
+    def bind(self, arguments: Json) -> Json:
+        try:
+            outcome, error = self._bind(arguments)
+        except ClusterError as failure:
+            outcome, error = "failed", str(failure)
+        self._binds.labels(outcome).inc()
+        return {"Error": error}
+
+    def _bind(self, arguments: Json) -> tuple[str, str]:
+        name, uid, node = arguments["PodName"], arguments["PodUID"], arguments["Node"]
+        namespace = quote(arguments["PodNamespace"], safe="")
+        path = f"/api/v1/namespaces/{namespace}/pods/{quote(name, safe='')}"
+        binding = {"metadata": {"name": name, "uid": uid}, "target": {"kind": "Node", "name": node}}
+        pod = self._api.get(path, timeout=CALL_SECONDS)
+        if pod["metadata"]["uid"] != uid:
+            return "failed", f"the pod with UID {uid} has gone"
+        if refusal := self._view.reserve(node, Newcomer(pod)):
+            held = self._vetoes.cast(f"{path}/binding", binding, refusal)
+            return "vetoed" if held else "veto_failed", refusal
+        try:
+            self._api.call("POST", f"{path}/binding", binding, timeout=CALL_SECONDS)
+        except ClusterError as error:
+            if error.status in SETTLED:  # After any other, kube-scheduler's own try may succeed.
+                self._view.cancel(node, uid)
+            raise
+        return "bound", ""
+
+
+def _names(arguments: Json) -> list[str]:
+    return list(_given(arguments, "NodeNames"))
+
+
+def _given(arguments: Json, field: str) -> Any:
+    if (value := arguments.get(field)) is None:
+        raise Invalid(f"there is no {field}; set nodeCacheCapable in the scheduler's configuration")
+    return value

@@ -1,0 +1,21 @@
+"""Unbound pods for the scheduler named numaledger."""
+
+import json
+
+from tests.cluster.workloads import manifest
+
+
+def pod(name, cpu=None, *, labels=None, spec=None, resources=None, **asks):
+    """Each keyword is a `numaledger/` annotation."""
+    annotations = {
+        f"numaledger/{field}": value if isinstance(value, str) else json.dumps(value)
+        for field, value in asks.items()
+    }
+    spec = {"nodeName": None, "schedulerName": "numaledger", **(spec or {})}
+    return manifest(name, cpu, resources=resources, labels=labels, annotations=annotations, **spec)
+
+
+def loner(name, cpu=2, **fields):
+    """One of a group that must not share a NUMA node."""
+    group = {"app": "loner"}
+    return pod(name, cpu, labels=group, anti_affinity=[{"match_labels": group}], **fields)

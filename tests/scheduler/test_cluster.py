@@ -1,0 +1,176 @@
+"""The real kube-scheduler and API server, the extender, and three agents with their ledgers."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from numaledger.kube.report_state import read_state
+from tests.cluster.waiting import eventually
+from tests.scheduler.pods import loner, pod
+from tests.scheduler.scene import NODES, Scene, unschedulable
+
+
+@pytest.fixture(scope="module")
+def booted(cluster):
+    with Scene(cluster) as scene:
+        scene.boot()
+        yield scene
+
+
+@pytest.fixture
+def scene(booted):
+    booted.clear()
+    return booted
+
+
+def only_on(node):
+    terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+    return {"affinity": {"nodeAffinity": required}}
+
+
+def decided(scene):
+    """The names of the bound pods and of the others, once each is one or the other for good."""
+
+    def split():
+        pods = scene.cluster.pods()
+        bound = [one["metadata"]["name"] for one in pods if one["spec"].get("nodeName")]
+        waiting = [one["metadata"]["name"] for one in pods if unschedulable(one)]
+        return len(bound + waiting) == len(pods) and (bound, waiting)
+
+    return eventually(split, "every pod to be bound or turned down")
+
+
+def test_anti_affine_pods_fill_every_numa_node_and_the_next_waits_with_a_reason(scene):
+    for number in range(7):
+        scene.submit(loner(f"loner-{number}"))
+    bound, [waiting] = decided(scene)
+    places = {(scene.node_of(name), *scene.allocation(name).numa_nodes) for name in bound}
+    assert places == {(node, numa) for node in NODES for numa in (0, 1)}
+    assert scene.refusals() == []
+    assert scene.reason(waiting).startswith("0/3 nodes are available: 1 numaledger: ")
+    described = scene.cluster.kubectl("describe", "pod", waiting)
+    assert f"default/{waiting} wants to be apart from default/loner-" in described
+    assert "(app=loner)" in described
+
+    left = scene.node_of(bound[0])
+    finished = {"status": {"phase": "Succeeded"}}
+    scene.cluster.api.call("PATCH", f"/api/v1/namespaces/default/pods/{bound[0]}/status", finished)
+    assert scene.node_of(waiting) == left
+    assert scene.allocation(waiting).cpus
+    assert scene.refusals() == []
+
+
+def test_a_node_with_enough_cpus_but_on_no_one_numa_node_is_passed_over(scene):
+    for node in ("one", "two"):  # 8 CPUs are left, 4 on each NUMA node.
+        scene.put(node, pod(f"on-{node}", 6, numa={0: 2, 1: 4}))
+    scene.put("three", pod("on-three", 8, numa={0: 6, 1: 2}))  # Only 6, and so the worst by count.
+    scene.settle()
+    scene.submit(pod("db", 6, numa="single"))
+    assert (scene.node_of("db"), scene.allocation("db").numa_nodes) == ("three", (1,))
+    scene.submit(pod("next", 6, numa="single"))
+    assert (
+        "2 numaledger: default/next needs 6 CPUs on one NUMA node, but the machine has 4 CPUs free "
+        "on node 0 and 4 on node 1"
+    ) in scene.reason("next")
+    assert scene.refusals() == []
+
+
+def test_a_pod_that_could_be_split_goes_where_it_need_not_be(scene):
+    for node in ("one", "two"):
+        scene.put(node, pod(f"on-{node}", 6, numa={0: 2, 1: 4}))
+    scene.put("three", pod("on-three", 8, numa={0: 6, 1: 2}))
+    scene.settle()
+    scene.submit(pod("db", 6))
+    assert (scene.node_of("db"), scene.allocation("db").numa_nodes) == ("three", (1,))
+
+
+def test_in_a_burst_of_30_none_is_bound_where_it_is_then_refused(scene):
+    sizes = random.Random(7).choices([1, 1, 2, 2, 3, 4], k=30)
+    assert sum(sizes) > 3 * 14
+    pods = [
+        loner(f"pod-{n}", size) if n % 5 == 0 else pod(f"pod-{n}", size, numa="single")
+        for n, size in enumerate(sizes)
+    ]
+    with ThreadPoolExecutor(10) as threads:
+        list(threads.map(scene.submit, pods))
+    bound, waiting = decided(scene)
+    assert sum(len(scene.allocation(name).cpus) for name in bound) >= 38
+    assert all("numaledger: " in scene.reason(name) for name in waiting)
+    assert scene.refusals() == []
+    assert not scene.metric('binds_total{outcome="veto_failed"}')
+
+
+def test_a_refusal_to_bind_holds_though_the_extender_is_ignorable(scene):
+    """Both fit if `first` is placed first, and a paused agent might take them either way round."""
+    vetoed = scene.metric('binds_total{outcome="vetoed"}')
+    with scene.agents_paused():
+        scene.put("one", pod("first", 6, numa={0: 6}))
+        eventually(lambda: scene.metric("unreported_pods"), "the extender to count it")
+        scene.submit(pod("second", 4, numa="single", spec=only_on("one")))
+        events = ("get", "events", "--field-selector=involvedObject.name=second")
+        eventually(
+            lambda: "must wait until the node has reported" in scene.cluster.kubectl(*events)
+        )
+        assert "nodeName" not in scene.cluster.pod("second")["spec"]
+    assert scene.allocation("second").numa_nodes == (1,)
+    assert scene.metric('binds_total{outcome="vetoed"}') > vetoed
+    assert (scene.refusals(), scene.vetoes()) == ([], {})
+
+
+def test_an_outage_stops_no_scheduling_and_its_pods_count_after_the_restart(scene):
+    with scene.agents_paused():
+        scene.stop_extender()
+        scene.submit(pod("early", 8, numa="single", spec=only_on("two")))
+        assert scene.node_of("early") == "two"
+        scene.start_extender()
+        scene.submit(pod("late", 8, numa="single", spec=only_on("two")))
+        assert "6 CPUs free on node 0 and 0 on node 1" in scene.reason("late")
+    assert scene.allocation("early").numa_nodes == (1,)
+
+
+def test_preemption_evicts_only_where_that_lets_the_pod_in(scene):
+    """A pod's memory stands for any resource that kube-scheduler counts."""
+    urgent = {"metadata": {"name": "urgent"}, "value": 100}
+    scene.cluster.api.call("POST", "/apis/scheduling.k8s.io/v1/priorityclasses", urgent)
+    high, at_once = {"priorityClassName": "urgent"}, {"terminationGracePeriodSeconds": 0}
+    for node in NODES:
+        hog = {"requests": {"memory": "128000Mi"}}
+        scene.put(node, pod(f"hog-{node}", resources=hog, spec=at_once))
+    for node in ("one", "three"):
+        scene.put(node, pod(f"on-{node}", 6, numa={0: 2, 1: 4}, spec=high))
+    scene.put("two", pod("also-on-two", resources={"requests": {"memory": "3000Mi"}}, spec=at_once))
+    scene.settle()
+    # Of the three, kube-scheduler alone would choose a node with one victim.
+    scene.submit(
+        pod(
+            "db",
+            resources={"limits": {"cpu": 6, "memory": "126000Mi"}},
+            cores="whole",
+            spec=high,
+            numa={1: 6},
+            memory="1Gi",
+        )
+    )
+    assert scene.node_of("db") == "two"
+    assert {"hog-one", "hog-three"} <= {one["metadata"]["name"] for one in scene.cluster.pods()}
+    assert scene.allocation("db").numa_nodes == (1,)
+
+
+def test_a_privileged_pod_goes_to_the_node_whose_agent_allows_it(scene):
+    scene.agents["three"].terminate()
+    scene.agents["three"].wait()
+    scene.start_agent("three", "--privileged-namespace=default")
+    eventually(lambda: read_state(scene.published("three")).privileged, "the new settings")
+    scene.submit(pod("whole", 2, numa="exclusive"))
+    assert scene.node_of("whole") == "three"
+    assert len(scene.allocation("whole").cpus) == 6
+
+
+def test_the_manifests_give_both_programs_every_right_that_they_use(scene):
+    for program in (scene.scheduler, scene.extender):
+        lines = scene.cluster.output(program).splitlines()
+        assert [line for line in lines if "forbidden: User" in line] == []
+    question = ("kubectl", "auth", "can-i", "patch", "configmaps/other", "--namespace=numaledger")
+    assert scene.cluster.run(*question, check=False, KUBECONFIG=scene.kubeconfig).stdout == "no\n"
