@@ -43,13 +43,19 @@ def resident_mib(pid: int) -> float:
     return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
 
 
+def idling(rig: Rig, seconds: float) -> str:
+    before = cpu_seconds(pid := rig.agent.process.pid)
+    time.sleep(seconds)
+    return f"{(cpu_seconds(pid) - before) / seconds:.2%} of a CPU, {resident_mib(pid):.0f} MiB"
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--pods", type=int, default=250, help="running throughout; 1 in 10 is dedicated"
     )
     parser.add_argument("--creations", type=int, default=200, help="timed in each case")
-    parser.add_argument("--idle-seconds", type=float, default=60)
+    parser.add_argument("--idle-seconds", type=float, default=60, help="0 times only creations")
     given = parser.parse_args(arguments)
     with Rig(MACHINE) as rig:
         for number in range(given.pods):
@@ -57,11 +63,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             rig.api.tell("ADDED", rig.api.pods[f"pod-{number}"])
             rig.runtime.start(f"pod-{number}")
         rig.agent.shows(f"pod-{given.pods - 1}", "applied")
-        pid = rig.agent.process.pid
-        before = cpu_seconds(pid)
-        time.sleep(given.idle_seconds)
-        share = (cpu_seconds(pid) - before) / given.idle_seconds
-        print(f"Idle with {given.pods} pods: {share:.2%} of a CPU, {resident_mib(pid):.0f} MiB\n")
+        if given.idle_seconds:
+            print(f"Idle with {given.pods} pods: {idling(rig, given.idle_seconds)}\n")
         print("| Creating a container of | Median, ms | p99, ms |\n|---|---|---|")
         for case, (title, cpu, watched) in enumerate(
             [

@@ -1,11 +1,9 @@
 """The agent's loop. Only this thread writes to the ledger, so no other ever waits for it."""
 
-import logging
-import queue
 import threading
 import time
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,8 +15,6 @@ from ..store.ledger import Ledger
 from ..store.records import EMPTY
 from ..store.selectors import Pod
 from ..store.state import State
-from ..store.topology import Topology
-from .adoption import reservation
 from .books import Books, Sight
 from .cgroups import Cgroups
 from .checkpoint import check_not_static, inspect_checkpoint, manages_memory
@@ -26,6 +22,8 @@ from .client import ApiClient
 from .containers import Containers
 from .following import Follower
 from .heartbeat import Heartbeat
+from .inbox import Arrival, Inbox
+from .machine import Machine
 from .placing import without_reclaim
 from .plugin import Plugin
 from .presence import Presence
@@ -36,7 +34,6 @@ TICK_SECONDS = 0.25  # How often the ledger is looked at, for what other process
 SWEEP_SECONDS = 5.0  # How often every cgroup is read back.
 FETCH_SECONDS = 0.5
 FIRST_LIST_SECONDS = 3.0
-log = logging.getLogger(__name__)
 
 
 class Options(NamedTuple):
@@ -51,36 +48,30 @@ class Options(NamedTuple):
     nri_socket: Path
 
 
-class Arrival(NamedTuple):
-    pod: Pod
-    decided: threading.Event
-
-
 class Agent:
     def __init__(self, ledger: Ledger, api: ApiClient, options: Options) -> None:
         self._ledger, self._options, self._last_state = ledger, options, ledger.state
         self._policy = options.policy if options.reclaim else without_reclaim(options.policy)
-        self._inbox: queue.SimpleQueue[Arrival | None] = queue.SimpleQueue()
+        self._inbox, self._machine = Inbox(), Machine(ledger)
         self._stop, self._stopping = threading.Event(), False
         self._cgroups = Cgroups(options.cgroup_root)
-        self._follower = Follower(api, options.node, options.privileged_namespace, self._wake)
-        self._containers = Containers(self._state, self._cgroups, options.enforce)
-        self._plugin = Plugin(options.nri_socket, self._containers, self._admit, self._wake)
+        wake = self._inbox.wake
+        self._follower = Follower(api, options.node, options.privileged_namespace, wake)
+        self._containers = Containers(self._state, self._cgroups, options.enforce, self._limit)
+        self._plugin = Plugin(options.nri_socket, self._containers, self._admit, wake)
         self._reporter = Reporter(api, options.node, options.reclaim)
         self._books, self._presence = Books(ledger), Presence(ledger)
         self._usage = Usage(self._cgroups)
         self._trouble = self._bad_checkpoint = ""
         self._has_stale_pools = not options.reclaim
-        self._online: str | None = ""
-        self._awaited: Arrival | None = None
 
     def run(self) -> None:
         """Until `stop`. Pins that exist are adopted before the runtime can ask for new ones."""
         self._start(self._follower.run)
         self._follower.tried.wait(FIRST_LIST_SECONDS)
         if not self._options.enforce:
-            self._adopt_reservation()
-        self._pass(None, sweep=True)
+            self._machine.adopt_reservation(self._options.kubelet_dir, self._options.reserved)
+        self._pass(sweep=True)
         self._start(self._report)
         if self._options.enforce:
             self._start(self._plugin.run)
@@ -94,58 +85,68 @@ class Agent:
     def stop(self) -> None:
         """Safe in a signal handler."""
         self._stopping = True
-        self._wake()
+        self._inbox.wake()
 
     def _loop(self) -> None:
-        swept, seen = time.monotonic(), self._last_state
+        swept, seen, owed = time.monotonic(), self._last_state, False
         while not self._stopping:
-            woken, arrival = self._wait()
-            if sweep := time.monotonic() - swept >= SWEEP_SECONDS:
-                swept = time.monotonic()
-            if woken or sweep or self._state() is not seen or self._has_work():
+            news, arrival = self._inbox.take(TICK_SECONDS)
+            if arrival:
+                self._place(arrival, alone=not (news or self._has_work()))
+            elif sweep := time.monotonic() - swept >= SWEEP_SECONDS:
+                swept, seen = time.monotonic(), self._state()
+                self._pass(sweep)
+            elif news or owed or self._state() is not seen or self._has_work():
                 seen = self._state()
-                self._pass(arrival, sweep)
+                self._pass(sweep)
             else:
                 self._review()
+            owed = bool(arrival)
 
-    def _wait(self) -> tuple[bool, Arrival | None]:
-        """The runtime asks about one pod at a time, so only the latest can still be waiting."""
-        try:
-            arrival = self._inbox.get(timeout=TICK_SECONDS)
-        except queue.Empty:
-            return False, None
-        while not self._inbox.empty():
-            arrival = self._inbox.get() or arrival
-        return True, arrival
-
-    def _pass(self, arrival: Arrival | None, sweep: bool) -> None:
-        known, containers, options = self._follower.known, self._containers, self._options
+    def _pass(self, sweep: bool) -> None:
+        options = self._options
         if sweep and options.enforce:
             check_not_static(options.kubelet_dir)
             _, self._bad_checkpoint = inspect_checkpoint(options.kubelet_dir)
-            containers.binds_memory = not manages_memory(options.kubelet_dir)
+            self._containers.binds_memory = not manages_memory(options.kubelet_dir)
+        with self._writing():
+            self._write(self._look(sweep), sweep)
+        self._review()
+        self._tell()
+
+    def _place(self, arrival: Arrival, alone: bool) -> None:
+        """The runtime is waiting, so all else that can wait is left to the next pass."""
+        claim = self._follower.known.claims.get(uid := arrival.pod.uid)
+        with self._containers.lock:
+            alone &= uid not in self._containers.runtime_pods()
+        with self._writing(arrival):
+            if not (alone and claim) or claim.finished or uid in self._state().allocations:
+                self._write(self._look(sweep=False)._replace(arriving=arrival.pod), sweep=False)
+            else:
+                self._books.place(claim, self._policy)
+
+    @contextmanager
+    def _writing(self, arrival: Arrival | None = None) -> Iterator[None]:
+        try:
+            yield
+            self._trouble = ""
+        except LedgerError as error:
+            self._presence.lapse = self._trouble = f"the agent could not record: {error}"
+        finally:
+            self._inbox.answer(arrival, self._state().allocations)
+
+    def _look(self, sweep: bool) -> Sight:
+        known, containers = self._follower.known, self._containers
         with containers.lock:
             containers.listed(one for claim in known.claims.values() for one in claim.running)
             containers.review(everything=sweep)
             runtime, running = containers.runtime_pods(), containers.running()
         has_processes = self._cgroups.is_populated if self._cgroups.top else runtime.__contains__
-        try:
-            self._write(
-                Sight(known, runtime, running, has_processes, arrival and arrival.pod), sweep
-            )
-            self._trouble = ""
-        except LedgerError as error:
-            self._presence.lapse = self._trouble = f"the agent could not record: {error}"
-        finally:
-            awaited = self._awaited  # The pass that its fetch set off may have placed it already.
-            if awaited and (awaited is arrival or awaited.pod.uid in self._state().allocations):
-                awaited.decided.set()
-        self._review()
-        self._tell()
+        return Sight(known, runtime, running, has_processes)
 
     def _write(self, sight: Sight, sweep: bool) -> None:
         options, containers = self._options, self._containers
-        self._notice_hotplug(sweep)
+        self._machine.notice_hotplug(sweep)
         with containers.lock:
             events = list(containers.unrecorded)
         self._books.observe(events, sight)
@@ -164,7 +165,7 @@ class Agent:
                 self._books.record(sight, checkpoint)
         if sweep and options.reclaim:
             usage = self._usage.sample(sight.running)
-            if reclaim(self._state(), usage):
+            if usage is not None and reclaim(self._state(), usage):
                 self._ledger.decide(reclaim, usage)
         connected = containers.obstacle == ""
         blind = self._no_cgroups() or ("" if connected else self._follower.problem)
@@ -190,17 +191,20 @@ class Agent:
         )  # fmt: skip
         self._presence.tell(Heartbeat(running, tuple(filter(None, problems)), follower.contact))
 
-    def _admit(self, pod: Pod, seconds: float) -> None:
+    def _admit(self, pod: Pod, seconds: float) -> bool:
         """In the runtime's thread. Most pods were placed when the API server told of them."""
-        if pod.uid in self._state().allocations:
-            return
-        deadline, arrival = time.monotonic() + seconds, Arrival(pod, threading.Event())
-        self._awaited = arrival
-        self._follower.fetch(pod, min(FETCH_SECONDS, seconds / 2))
-        self._inbox.put(arrival)
-        arrival.decided.wait(deadline - time.monotonic())
-        if cause := self._books.blocked.get(pod.uid):
-            raise Refused(cause)
+        if pod.uid not in self._state().allocations:
+            deadline = time.monotonic() + seconds
+            self._follower.fetch(pod, min(FETCH_SECONDS, seconds / 2))
+            self._inbox.ask(pod, deadline - time.monotonic())
+            if cause := self._books.blocked.get(pod.uid):
+                raise Refused(cause)
+        claim = self._follower.known.claims.get(pod.uid)
+        return bool(claim and claim.required and not claim.started)
+
+    def _limit(self, uid: str) -> int:
+        claim = self._follower.known.claims.get(uid)
+        return claim.limit_millicpus if claim and not claim.resizing else 0
 
     def _state(self) -> State:
         """A ledger that cannot be read leaves the last decisions in force."""
@@ -213,29 +217,9 @@ class Agent:
         return (
             bool(self._presence.lapse)
             or self._containers.is_unsettled
-            or self._online_now() != self._online
+            or self._machine.has_changed
             or not all(map(self._cgroups.is_populated, self._books.leavers))
         )
-
-    def _online_now(self) -> str:
-        with suppress(OSError):
-            return Path(self._last_state.config.sysfs, "devices/system/cpu/online").read_text()
-        return ""
-
-    def _notice_hotplug(self, sweep: bool) -> None:
-        """A CPU's files appear one by one, so the machine is read again until the next sweep."""
-        if (online := self._online_now()) != self._online:
-            self._ledger.configure(topology=Topology.from_sysfs(self._last_state.config.sysfs))
-            self._online = online if sweep else None
-
-    def _adopt_reservation(self) -> None:
-        if not (checkpoint := inspect_checkpoint(self._options.kubelet_dir)[0]):
-            return
-        try:
-            settings = reservation(self._state(), checkpoint, self._options.reserved)
-            self._ledger.configure(reason="as the kubelet has it", **settings)
-        except LedgerError as error:
-            log.warning("cannot record the kubelet's reservation: %s", error)
 
     def _no_cgroups(self) -> str:
         root = self._cgroups.root
@@ -248,6 +232,3 @@ class Agent:
 
     def _start(self, job: Callable[[threading.Event], None]) -> None:
         threading.Thread(target=job, args=[self._stop], daemon=True).start()
-
-    def _wake(self) -> None:
-        self._inbox.put(None)

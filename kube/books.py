@@ -63,6 +63,10 @@ class Books:
             if unplaced or self._is_overdrawn(state, claim):
                 state = self._attempt(admit, claim, policy, self.leavers)
 
+    def place(self, claim: Claim, policy: Policy) -> None:
+        """What `enforce` comes to if the only change is a new pod, none of which runs yet."""
+        self._attempt(admit, claim, policy, self.leavers)
+
     def dissolve_pools(self, everyones: bool) -> None:
         """End the reclaim pools that the agent was the last to enlarge, or all of them."""
         state = self._ledger.state

@@ -8,10 +8,12 @@ from .pins import NO_QUOTA, Pin
 
 TOPS = ("kubepods", "kubepods.slice", "*/kubepods", "*/*kubepods.slice")
 CONTAINERS = ("{}", "cri-containerd-{}.scope", "crio-{}.scope", "crio-{}")
+MIN_QUOTA = 1000  # Microseconds. The kernel takes no less.
 V1 = {
     "cpus": "cpuset/{}/cpuset.effective_cpus",
     "mems": "cpuset/{}/cpuset.effective_mems",
     "quota": "cpu/{}/cpu.cfs_quota_us",
+    "period": "cpu/{}/cpu.cfs_period_us",
     "usage": "cpuacct/{}/cpuacct.usage",
     # Unlike cgroup.procs, this counts processes outside the reader's PID namespace.
     "tasks": "pids/{}/pids.current",
@@ -20,6 +22,7 @@ V2 = {
     "cpus": "{}/cpuset.cpus.effective",
     "mems": "{}/cpuset.mems.effective",
     "quota": "{}/cpu.max",
+    "period": "{}/cpu.max",
     "usage": "{}/cpu.stat",
     "tasks": "{}/cgroup.events",
 }
@@ -82,9 +85,15 @@ class Cgroups:
         return int(words[1]) / 1e6 if self._v2 else int(words[0]) / 1e9
 
     def lift_quota(self, uid: str) -> None:
-        """The one direct write. A pod's own quota throttles too, and NRI cannot reach it."""
+        """A pod's own quota throttles too. NRI cannot reach it, so it alone is written directly."""
         if (pod := self.pod(uid)) and self._quota(pod) > 0:
             (self.root / self._files["quota"].format(pod)).write_text("max" if self._v2 else "-1")
+
+    def restore_quota(self, uid: str, millicpus: int) -> None:
+        pod = self.pod(uid)
+        if pod and self._quota(pod) == NO_QUOTA and (period := self._text("period", pod)):
+            quota = max(MIN_QUOTA, millicpus * int(period.split()[-1]) // 1000)
+            (self.root / self._files["quota"].format(pod)).write_text(str(quota))
 
     def _quota(self, cgroup: str) -> int:
         quota = self._text("quota", cgroup).partition(" ")[0]

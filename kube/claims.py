@@ -35,6 +35,7 @@ class Claim(NamedTuple):
     finished: bool = False
     resizing: bool = False  # The kubelet has yet to accept its new size.
     ceiling_millicpus: int | None = None  # The request that the kubelet accepted, if it is a limit.
+    limit_millicpus: int = 0  # What the kubelet limits the whole pod to, if anything.
 
     @property
     def pod(self) -> Pod:
@@ -73,6 +74,7 @@ def read_claim(document: Json, privileged: Collection[str] = ()) -> Claim:
             pooled=Request(pod, to_cpus(sized.request("cpu")), "shared").checked(),
             whole_cpus=bool(dedicated_set(sized)),
             containers=tuple(_as_shared(sized)),
+            limit_millicpus=_limit(sized, document),
         )
         manifest = read_pod({"metadata": document["metadata"], "spec": document.get("spec")})
         request = to_request({**document, "status": None})
@@ -83,6 +85,18 @@ def read_claim(document: Json, privileged: Collection[str] = ()) -> Claim:
         fault=_overreach(request, manifest) if limited else None,
         required=_is_explicit(request, manifest) and not _must_start(document, manifest),
     )
+
+
+def overhead(document: Json, resource: str) -> int:
+    """In thousandths, what the pod's RuntimeClass adds to it, outside its containers."""
+    return round(parse_quantity((document["spec"].get("overhead") or {}).get(resource, 0)) * 1000)
+
+
+def _limit(manifest: Manifest, document: Json) -> int:
+    limit = manifest.pod_resources.limit("cpu")
+    if not limit and all(own.limit("cpu") for own in manifest.resources.values()):
+        limit = manifest.peak(lambda own: own.limit("cpu"))
+    return limit and limit + overhead(document, "cpu")
 
 
 def _identity(metadata: Json) -> Pod:

@@ -7,25 +7,36 @@ from datetime import UTC, datetime
 
 from ..store.cpuset import NO_CPUS, CpuSet, union
 from ..store.decisions import NEVER, Observe
+from ..store.errors import Refused
 from ..store.selectors import Pod
 from ..store.state import State
 from .cgroups import Cgroups
-from .pins import NO_QUOTA, Container, Pin, pin_for
+from .pins import NO_QUOTA, Container, Pin, kept_off, pin_for
 from .tracks import Track
 
 MAX_UNRECORDED = 4096  # Only a ledger that takes no writes lets so many gather: that is downtime.
 
 
 class Containers:
-    """The runtime's thread and the agent's share this. Hold `lock` for each call."""
+    """The runtime's thread and the agent's share this. Hold `lock` for each call.
 
-    def __init__(self, state: Callable[[], State], cgroups: Cgroups, enforce: bool) -> None:
+    `limit` gives the millicpus that the kubelet limits a pod to, by UID, or 0.
+    """
+
+    def __init__(
+        self,
+        state: Callable[[], State],
+        cgroups: Cgroups,
+        enforce: bool,
+        limit: Callable[[str], int],
+    ) -> None:
         self.lock = threading.RLock()
         self.unrecorded: deque[Observe] = deque(maxlen=MAX_UNRECORDED)
         self.obstacle = "not yet connected to the runtime" if enforce else None
         self.problem = ""
         self.binds_memory = self.is_unsettled = False
-        self._state, self._cgroups, self._enforce = state, cgroups, enforce
+        self._state, self._cgroups, self._enforce, self._limit = state, cgroups, enforce, limit
+        self._overstaying: list[tuple[Pod, CpuSet]] = []
         self._tracks: dict[str, Track] = {}
         self._aimed_at, self._allowed = 0, Pin()
         self._pools: object = None
@@ -50,7 +61,27 @@ class Containers:
     def announce(self, container: Container) -> Track:
         track = self._track(container)
         track.container, track.in_runtime, track.settled = container, True, False
+        track.lifted |= container.lifted
+        self._aim(track, self._state())
         return track
+
+    def create(self, container: Container, insists: bool) -> tuple[Pin, dict[str, Pin]]:
+        """A new container's pin, and the others' updates.
+
+        The runtime goes on though an update fails, so the newcomer is kept off CPUs until their
+        last owner is read to have left them. One that `insists` on CPUs is refused instead.
+        """
+        due, wanted = self.review(patient=False), pin_for(self._state(), container)
+        others = [(pod, cpus) for pod, cpus in self._overstaying if pod.uid != container.pod.uid]
+        barred = union(cpus for _, cpus in others)
+        why = next(
+            (f"{pod} has yet to leave {cpus}" for pod, cpus in others if cpus & wanted.cpus), ""
+        )
+        if why and insists and (wanted.quota == NO_QUOTA or wanted.cpus <= barred):
+            raise Refused(f"{container.pod} must wait: {why}")
+        track = self.announce(container)
+        track.barred, track.barred_by = barred if why else NO_CPUS, why
+        return self.pin_now(container), _send(due)
 
     def pin_now(self, container: Container) -> Pin:
         """For a container that the runtime is creating or resizing, and so is waiting about."""
@@ -62,9 +93,8 @@ class Containers:
         self._tracks.pop(container_id, None)
 
     def updates(self, patient: bool) -> dict[str, Pin]:
-        """What to send: if `patient`, not what is on its way. Those on pools make way first."""
-        due = sorted(self.review(patient), key=lambda track: track.pin.quota == NO_QUOTA)
-        return {track.container.id: track.send(datetime.now(UTC)) for track in due}
+        """What to send: if `patient`, not what is on its way."""
+        return _send(self.review(patient))
 
     def review(self, patient: bool = True, everything: bool = False) -> list[Track]:
         """Read back those that may be wrong, and give the ones that need an update."""
@@ -74,6 +104,7 @@ class Containers:
         unsure = [t for t in self._tracks.values() if everything or t.needs_reading(now)]
         lagging = [track for track in unsure if self._read_back(track, state, now)]
         self._note_overlap(lagging, state, now)
+        self._unbar(unsure, state)
         self.is_unsettled = bool(self.unrecorded) or not all(track.settled for track in unsure)
         return [t for t in unsure if t.is_due and not (patient and t.is_awaited(now))]
 
@@ -96,6 +127,16 @@ class Containers:
             self._aim(track, self._state())
         return track
 
+    def _unbar(self, unsure: list[Track], state: State) -> None:
+        self._overstaying = [
+            (t.container.pod, cpus) for t in unsure if (cpus := t.overstays(state))
+        ]
+        taken = union(cpus for _, cpus in self._overstaying)
+        for track in unsure:
+            if track.barred and not track.barred <= taken:
+                track.barred, track.wrong_since = track.barred & taken, None
+                self._aim(track, state)
+
     def _aim_all(self, state: State, everything: bool) -> None:
         """Most changes are one pod's arrival or departure, which leaves the others as they are."""
         self._aimed_at, self._allowed = state.changed_seq, self._cgroups.allowed()
@@ -114,11 +155,12 @@ class Containers:
         if self._enforce and wanted.cpus:
             # A CPU or node that the kernel would refuse must not keep a container from starting.
             cpus, mems, _ = self._allowed
-            track.lifted |= wanted.quota == NO_QUOTA
+            pin = kept_off(wanted, track.barred, state.shared) if track.barred else wanted
+            track.lifted |= pin.quota == NO_QUOTA
             pin = Pin(
-                wanted.cpus & cpus if cpus else wanted.cpus,
-                (wanted.mems & mems if mems else wanted.mems) if self.binds_memory else NO_CPUS,
-                wanted.quota or (track.container.quota if track.lifted else 0),
+                pin.cpus & cpus if cpus else pin.cpus,
+                (pin.mems & mems if mems else pin.mems) if self.binds_memory else NO_CPUS,
+                pin.quota or (track.container.quota if track.lifted else 0),
             )
         if (track.wanted, track.pin) != (wanted.cpus, pin):
             track.wanted, track.pin, track.settled = wanted.cpus, pin, False
@@ -131,15 +173,15 @@ class Containers:
         if not found or uid not in state.allocations:
             track.found, track.settled = found, bool(found) or not track.in_runtime
             return False
-        if track.pin.quota == NO_QUOTA:
-            self._lift_quota(uid)
+        if track.pin.quota:
+            self._set_pod_quota(track, state)
         track.see(found, now)
         if track.settled and not (self.unrecorded or uid in state.observed):
             return False
         event = track.judge(now, self._allowed.cpus or state.topology.online, self.obstacle)
         if event and (event.code, event.cpus) != self._last_said(state, uid, name, found.cpus):
             self.unrecorded.append(event)
-        return event is None
+        return event is None or event.code == "degraded"
 
     def _last_said(self, state: State, uid: str, name: str, cpus: CpuSet) -> object:
         """Having said nothing is to have agreed with any `cpus`."""
@@ -161,10 +203,20 @@ class Containers:
             self._overlapping_since = None
         self._checked = now
 
-    def _lift_quota(self, uid: str) -> None:
+    def _set_pod_quota(self, track: Track, state: State) -> None:
+        uid = track.container.pod.uid
         try:
-            self._cgroups.lift_quota(uid)
+            if track.pin.quota == NO_QUOTA:
+                self._cgroups.lift_quota(uid)
+            elif not state.allocations[uid].cpus and (limit := self._limit(uid)):
+                self._cgroups.restore_quota(uid, limit)
         except FileNotFoundError:
             pass  # The pod has just gone.
         except OSError as error:
-            self.problem = f"dedicated pods keep their own CFS quota: {error.strerror}"
+            self.problem = f"cannot change pods' own CFS quotas: {error.strerror}"
+
+
+def _send(due: list[Track]) -> dict[str, Pin]:
+    """Those on pools make way first."""
+    due = sorted(due, key=lambda track: track.pin.quota == NO_QUOTA)
+    return {track.container.id: track.send(datetime.now(UTC)) for track in due}

@@ -3,6 +3,7 @@
 import logging
 import random
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
@@ -59,8 +60,11 @@ class Follower:
             pause = min(2 * pause, MAX_PAUSE_SECONDS)
 
     def fetch(self, pod: Pod, seconds: float) -> None:
-        """Try for so long to learn of a pod that the runtime has heard of first."""
-        answered = threading.Event()
+        """Try for so long to learn of a pod that the runtime has heard of first.
+
+        What comes in time is not announced as a change, as the caller knows of it.
+        """
+        answered, deadline = threading.Event(), time.monotonic() + seconds
 
         def ask() -> None:
             path = f"/api/v1/namespaces/{quote(pod.namespace)}/pods/{quote(pod.name)}"
@@ -69,6 +73,8 @@ class Follower:
             with self._changing:
                 answered.set()
                 self._changing.notify_all()
+            if time.monotonic() >= deadline:
+                self._changed()
 
         if pod.uid not in self.known.claims:
             threading.Thread(target=ask, daemon=True).start()
@@ -91,6 +97,7 @@ class Follower:
         with self._changing:
             self._heard()
             self._publish(Known(claims, documents, complete=True))
+        self._changed()
         self.tried.set()
         return str(page["metadata"]["resourceVersion"])
 
@@ -108,8 +115,10 @@ class Follower:
             version = metadata["resourceVersion"]
             if event["type"] == "DELETED":
                 self._remove(metadata["uid"])
+                self._changed()
             elif event["type"] != "BOOKMARK":
                 self._put(event["object"])
+                self._changed()
         self._heard()
         return version
 
@@ -141,7 +150,6 @@ class Follower:
     def _publish(self, known: Known) -> None:
         self.known = known
         self._changing.notify_all()
-        self._changed()
 
     def _heard(self) -> None:
         self.contact, self.problem = datetime.now(UTC), ""

@@ -18,6 +18,7 @@ class Container(NamedTuple):
     name: str
     since: datetime | None = None
     quota: int = 0
+    lifted: bool = False  # The runtime has it without that quota.
 
 
 class Pin(NamedTuple):
@@ -33,6 +34,13 @@ class Pin(NamedTuple):
             and self.mems.mask in (0, found.mems.mask)
             and self.quota in (0, found.quota)
         )
+
+
+def kept_off(pin: Pin, taken: CpuSet, pool: CpuSet) -> Pin:
+    """The rest of `pin`, or else of the shared pool. With no CPU left at all, it has to share."""
+    if rest := pin.cpus - taken:
+        return pin._replace(cpus=rest)
+    return Pin(pool - taken, pin.mems) if pool - taken else pin
 
 
 def pin_for(state: State, container: Container) -> Pin:

@@ -22,13 +22,16 @@ log = logging.getLogger(__name__)
 
 
 class Plugin:
-    """`admit(pod, seconds)` tries for so long to get a pod its allocation, or raises `Refused`."""
+    """`admit(pod, seconds)` tries for so long to get a pod its allocation, or raises `Refused`.
+
+    It says whether the pod would rather wait than start on other CPUs than those.
+    """
 
     def __init__(
         self,
         socket: Path,
         containers: Containers,
-        admit: Callable[[Pod, float], None],
+        admit: Callable[[Pod, float], bool],
         changed: Callable[[], None],
     ) -> None:
         self.updates_due = threading.Event()
@@ -84,10 +87,9 @@ class Plugin:
     def _create(self, payload: bytes) -> Any:
         change = Change.FromString(payload)
         container = container_of(change.pod, change.container, datetime.now(UTC))
-        self._admit(container.pod, self._patience)
+        insists = self._admit(container.pod, self._patience)
         with self._containers.lock:
-            others = self._containers.updates(patient=False)
-            pin = self._containers.pin_now(container)
+            pin, others = self._containers.create(container, insists)
         return Created(adjust={"linux": nri.resources(pin)}, updates=nri.updates(others))
 
     def _update(self, payload: bytes) -> Any:
@@ -122,8 +124,8 @@ def container_of(pod: Any, container: Any, since: datetime | None = None) -> Con
     """A quota that has been lifted is known again if the pod is Guaranteed: it is the request."""
     cpu, parent = container.linux.resources.cpu, pod.linux.cgroup_parent
     quota = cpu.quota.value
-    if quota == NO_QUOTA and "burstable" not in parent and "besteffort" not in parent:
+    if (lifted := quota == NO_QUOTA) and "burstable" not in parent and "besteffort" not in parent:
         quota = cpu.shares.value * cpu.period.value // SHARES_PER_CPU
     labels = {one.key: one.value for one in pod.labels if not one.key.startswith("io.kubernetes.")}
     identity = Pod(pod.uid, pod.namespace, pod.name, labels)
-    return Container(container.id, identity, container.name, since, max(0, quota))
+    return Container(container.id, identity, container.name, since, max(0, quota), lifted)

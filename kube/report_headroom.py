@@ -10,6 +10,7 @@ from ..pods.koordinator import BATCH_CPU
 from ..pods.pod import Manifest, read_pod
 from ..store.errors import Invalid
 from ..store.state import State
+from .claims import overhead
 
 Json = dict[str, Any]
 CPU_NAMES = (RECLAIMED_CPU, BATCH_CPU)
@@ -23,10 +24,10 @@ def headroom(state: State, pods: Sequence[Json], node: Json) -> dict[str, int]:
 
     Each is offered under two names, less what pods hold under the other, so it is sold once.
     """
-    manifests = list(_unfinished(pods))
+    unfinished = list(_unfinished(pods))
 
     def requested(name: str) -> int:
-        return sum(manifest.request(name) for manifest in manifests) // 1000
+        return sum(read.request(name) + overhead(pod, name) for pod, read in unfinished) // 1000
 
     allocatable = int(parse_quantity(node["status"].get("allocatable", {}).get("memory", 0)))
     supplies = {
@@ -66,7 +67,7 @@ def _ours(node: Json) -> set[str]:
     return set(listed.split(",")) & {*CPU_NAMES, *MEMORY_NAMES}
 
 
-def _unfinished(pods: Sequence[Json]) -> Iterator[Manifest]:
+def _unfinished(pods: Sequence[Json]) -> Iterator[tuple[Json, Manifest]]:
     for pod in pods:
         with suppress(Invalid):
-            yield read_pod(pod)
+            yield pod, read_pod(pod)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from hashlib import sha256
 from typing import Literal
 
+from ..store.errors import Busy
 from .client import ApiClient, ClusterError, Json
 
 Role = Literal["operator", "auditor", "viewer"]
@@ -21,6 +22,9 @@ REMEMBER_SECONDS = 10
 MAX_REMEMBERED = 1024
 MAX_REVIEWS_AT_ONCE = 16  # A silent API server must not hold all of the server's threads.
 TIMEOUT_SECONDS = 5
+UNCHECKED = (
+    "the Kubernetes API server cannot check this token now; retry, or use one of numaledger's own"
+)
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +42,7 @@ class SignIn:
         self._failing = False
 
     def identify(self, token: str) -> Caller | None:
-        """The user's name and greatest role. None if there is neither, or no way to tell."""
+        """The user's name and greatest role. None if there is neither; `Busy` if it cannot tell."""
         if not JWT.fullmatch(token):
             return None
         key, now = sha256(token.encode()).digest(), self._clock()
@@ -46,14 +50,14 @@ class SignIn:
         if now < expiry:
             return caller
         if not self._reviews.acquire(blocking=False):
-            return None
+            raise Busy(UNCHECKED, "sign_in_unavailable")
         try:
             caller = self._review(token)
         except ClusterError as error:
             if not self._failing:
                 log.warning("refusing Kubernetes tokens until they can be checked: %s", error)
             self._failing = True
-            return None
+            raise Busy(UNCHECKED, "sign_in_unavailable") from None
         finally:
             self._reviews.release()
         self._failing = False

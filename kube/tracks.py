@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from ..store.allocation import Allocation
 from ..store.cpuset import NO_CPUS, CpuSet
 from ..store.decisions import NEVER, Observe, PodCode
+from ..store.state import State
 from .pins import Container, Pin
 
 GRACE = timedelta(seconds=5)  # How long the runtime may take over an update.
@@ -20,6 +21,8 @@ class Track:
     held: Allocation | None = None
     wanted: CpuSet = NO_CPUS
     pin: Pin = field(default_factory=Pin)
+    barred: CpuSet = NO_CPUS  # Other pods lost these before it was created, and are still on them.
+    barred_by: str = ""
     found: Pin | None = None
     cgroup: str | None = None
     in_runtime: bool = False
@@ -45,6 +48,13 @@ class Track:
     def _is_superseded(self) -> bool:
         """The cgroup may look right only because an update that is now wrong has yet to land."""
         return self.sent_at != NEVER and self.sent != self.pin and bool(self.pin.cpus)
+
+    def overstays(self, state: State) -> CpuSet:
+        """The CPUs that a dedicated container has lost and is still on, unless that is a pool."""
+        if not (self.found and self.held and self.wanted <= self.held.cpus):
+            return NO_CPUS
+        cpus = self.found.cpus
+        return NO_CPUS if cpus >= state.shared or cpus & state.reserved else cpus - self.wanted
 
     def needs_reading(self, now: datetime) -> bool:
         return not self.settled or now - self.raced_at < GRACE
@@ -81,6 +91,8 @@ class Track:
             code, reason = "agreed", "it is on the CPUs decided"
         elif obstacle is None:
             code, reason = "drift", "its cgroup differs from what the kubelet decided"
+        elif self.barred & self.wanted and cpus == self.pin.cpus:
+            code, reason = "degraded", f"{self.barred_by}, so {self.container.name} is on {cpus}"
         elif not obstacle and now - (self.wrong_since or now) > GRACE:
             code, reason = "failed", self._failure()
         elif cpus == self.wanted or cpus.mask in self.explained:

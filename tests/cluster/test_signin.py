@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from numaledger import Busy
 from numaledger.api.tokens import Tokens
 from numaledger.kube import signin
 from numaledger.kube.client import ClusterError
@@ -88,6 +89,21 @@ def test_a_role_can_be_for_one_node_and_for_a_group(cluster, kubeconfig):
     assert SignIn(api, "node8", "numaledger").identify(token) is None
 
 
+def test_an_outage_is_told_apart_from_a_bad_token_and_lets_only_our_own_in(cluster, server):
+    token = account(cluster, "grace", "numaledger-operator")
+    cluster.stop_api_server()
+    try:
+        with server.client(token) as client, server.client() as local:
+            answer = client.get("/v1/whoami")
+            assert (answer.status_code, answer.json()["code"]) == (503, "sign_in_unavailable")
+            assert local.get("/v1/whoami").status_code == 200
+        assert statuses(server, token) == [503, 503, 503]
+        assert statuses(server, "not-a-token") == [401, 401, 401]
+    finally:
+        cluster.start_api_server()
+    eventually(lambda: statuses(server, token)[0] == 200, "the token to be checked")
+
+
 def test_our_own_tokens_never_reach_the_api_server(mock, tmp_path):
     revoked = Tokens(tmp_path / "node.db").create("a.b.c", "viewer", "test").token
     for token in (revoked, "an-operators_token", "", f"{JWT}\n", JWT + "x" * 9000):
@@ -105,7 +121,9 @@ def test_an_answer_lasts_briefly_and_then_an_outage_refuses(mock, caplog):
     mock.api.down, mock.now = True, REMEMBER_SECONDS - 1
     assert mock.identify(JWT) == ("ada", "operator")
     mock.now += 1
-    assert [mock.identify(JWT), mock.identify(JWT)] == [None, None]
+    for _ in range(2):
+        with pytest.raises(Busy, match="cannot check this token"):
+            mock.identify(JWT)
     assert len(caplog.messages) == 1
     mock.api.down = False
     assert mock.identify(JWT) == ("ada", "operator")

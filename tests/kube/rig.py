@@ -34,6 +34,13 @@ class Rig(ExitStack):
         eventually(lambda: self.api.watches, "a watch")
         return self
 
+    def restart(self):
+        """Start an agent that has ended again, and wait until it follows pods and containers."""
+        watches = len(self.api.watches)
+        self.agent.start()
+        self.agent.healthy()
+        eventually(lambda: self.api.watches[watches:], "a watch")
+
     def schedule(self, name, cpu=None, **fields):
         """Tell the agent of a pod, and wait for its allocation."""
         self.api.tell("ADDED", self.api.add(manifest(name, cpu, **fields)))

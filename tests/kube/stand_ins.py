@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from urllib.parse import parse_qs, urlsplit
 
+from numaledger import Refused
 from numaledger.kube import messages, ttrpc
 
 
@@ -105,7 +106,7 @@ class Runtime:
         self._drop_plugin()
 
     def start(self, uid, container_id=None):
-        """The CPUs that a pod's new container starts on."""
+        """The CPUs that a pod's new container starts on, or `Refused`."""
         pod = {"id": uid, "uid": uid, "name": uid, "namespace": "default"}
         container = {"id": container_id or uid, "pod_id": uid, "name": "main"}
         change = messages.Change(pod=pod, container=container)
@@ -114,7 +115,8 @@ class Runtime:
             asked = time.perf_counter()
             response = self.call("CreateContainer", change)
             self.answer_seconds = time.perf_counter() - asked
-            assert not response.status.code, response.status.message
+            if response.status.code:
+                raise Refused(response.status.message)
             created = messages.Created.FromString(response.payload)
             self._update(created.updates)
             self.containers[change.container.id] = change
@@ -128,6 +130,10 @@ class Runtime:
             self._write(f"kubepods/pod{change.pod.uid}", {"cgroup.events": "populated 0"})
             (self.cgroups / _cgroup(change) / "cpuset.cpus.effective").unlink()
             self.call("StopContainer", change)
+
+    def use(self, uid, seconds):
+        """Say that a pod has had so much CPU time in all."""
+        self._write(f"kubepods/pod{uid}", {"cpu.stat": f"usage_usec {round(seconds * 10**6)}"})
 
     def setting(self, container_id, file="cpuset.cpus.effective"):
         return (self.cgroups / _cgroup(self.containers[container_id]) / file).read_text()

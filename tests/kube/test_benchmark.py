@@ -7,3 +7,8 @@ def test_a_tiny_run_prints_every_figure(capsys):
     main(["--pods", "10", "--creations", "2", "--idle-seconds", "0.1"])
     printed = capsys.readouterr().out
     assert (printed.count("Idle with 10 pods"), printed.count("\n| a ")) == (1, 3)
+
+
+def test_creations_can_be_timed_alone(capsys):
+    main(["--pods", "1", "--creations", "2", "--idle-seconds", "0"])
+    assert capsys.readouterr().out.startswith("| Creating")

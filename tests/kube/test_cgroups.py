@@ -54,10 +54,28 @@ def test_a_pod_is_read_in_each_layout(tmp_path, files, pod, container):
     assert not cgroups.is_populated("1-2")
 
 
+@pytest.mark.parametrize(
+    ("files", "quota"),
+    [
+        (V1 | {"cpu/{}/cpu.cfs_period_us": 50000}, "cpu/{}/cpu.cfs_quota_us"),
+        (V2 | {"{}/cpu.max": "200000 50000"}, "{}/cpu.max"),
+    ],
+    ids=["v1", "v2"],
+)
+def test_only_a_lifted_quota_is_restored_and_by_the_pod_s_own_period(tmp_path, files, quota):
+    write(tmp_path, files, "kubepods/poda")
+    cgroups, file = Cgroups(tmp_path), tmp_path / quota.format("kubepods/poda")
+    cgroups.restore_quota("a", 1500)
+    assert file.read_text().startswith("200000")
+    file.write_text("max 50000" if "max" in quota else "-1")
+    cgroups.restore_quota("a", 1500)
+    assert file.read_text() == "75000"
+
+
 def test_usage_rises_at_once_and_falls_slowly(tmp_path):
     write(tmp_path, V2, "kubepods/poda")
-    usage, samples = Usage(Cgroups(tmp_path), iter(range(0, 100, 5)).__next__), []
+    usage, samples = Usage(Cgroups(tmp_path), iter(range(5, 100, 5)).__next__), []
     for seconds in (0, 10, 10, 30):
         write(tmp_path, {"{}/cpu.stat": f"usage_usec {seconds * 10**6}"}, "kubepods/poda")
         samples.append(usage.sample(["a", "gone"]))
-    assert samples == [{}, {"a": 2}, {"a": 1.8}, {"a": 4}]
+    assert samples == [None, {"a": 2}, {"a": 1.8}, {"a": 4}]

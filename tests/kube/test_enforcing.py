@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 
 from numaledger import CpuSet, Reclaim, Release, Topology
+from numaledger.kube.cgroups import Cgroups
+from numaledger.kube.usage import Usage
 from tests.cluster.waiting import eventually
 from tests.cluster.workloads import manifest
 from tests.kube.running import RunningAgent, quotas
@@ -197,6 +199,45 @@ def test_a_force_deleted_pod_keeps_its_cpus_until_its_processes_end(node, agent)
     finally:
         node.kubelet.send_signal(signal.SIGCONT)
     eventually(lambda: agent.events(pod=old, kind="release"), "the old pod's release")
+
+
+def test_a_pod_that_requires_a_force_deleted_one_s_cpus_waits_for_its_processes(node, agent):
+    old = node.run_pod(manifest("db", cpu=1, terminationGracePeriodSeconds=3600))["metadata"]["uid"]
+    process = (node.task("db") / "init.pid").read_text()  # As process 1, it ignores SIGTERM.
+    try:
+        node.delete_pod("db", gracePeriodSeconds=0)
+        strict = manifest("db", cpu=1, annotations={"numaledger/numa": "single"})
+        new = node.create_pod(strict)["metadata"]["uid"]
+        reason = f"default/db (UID {old}) is gone, but keeps {OWN} until its processes end"
+        eventually(lambda: reason in node.kubectl("describe", "pod/db"), "the reason")
+        assert node.pod("db")["status"]["phase"] == "Pending"
+        assert agent.ledger.state.cpus_of(old) == OWN
+    finally:
+        node.run("kill", "-9", process)
+    node.running("db")
+    assert node.first_saw("db").cpus == OWN
+    events = agent.events("db", after=agent.before, kind=("allocate", "release", "refuse"))
+    assert [(event.kind, event.pod.uid) for event in events] == [
+        ("allocate", old), ("refuse", new), ("release", old), ("allocate", new),
+    ]  # fmt: skip
+
+
+def test_a_pod_that_is_degraded_gets_its_own_quota_back(node, agent):
+    node.run_pod(manifest("db", cpu=1))
+    eventually(lambda: quotas(node, "db") == [None, None], "the quotas to be lifted")
+    agent.stop()
+    uid = agent.allocation("db")["pod"]["uid"]
+    agent.ledger.append(Release(uid), give("squatter", str(OWN)))
+    agent.start()
+    assert agent.shows("db", "applied", REST)["degraded"]
+    eventually(lambda: quotas(node, "db") == [100000, 100000], "the quotas to be back")
+
+
+def test_a_pod_s_usage_is_read_from_its_cgroup(node, agent):
+    uid = node.run_pod(manifest("busy", then="while true; do :; done"))["metadata"]["uid"]
+    usage = Usage(Cgroups(node.path("/sys/fs/cgroup")))
+    figures = eventually(lambda: (now := usage.sample([uid])) and now[uid] and now, "some usage")
+    assert list(figures) == [uid]
 
 
 def test_unpin_gives_every_container_all_cpus_and_its_quota(node, agent):

@@ -42,29 +42,6 @@ def test_an_update_that_does_not_take_is_shown_with_its_error_and_retried(rig):
     assert rig.agent.codes("a") == ["failed", "agreed"]
 
 
-def test_a_move_is_finished_after_a_kill_and_before_its_old_cpus_are_used(rig):
-    rig.run_pod("a", 2)
-    rig.runtime.applies = False
-    rig.agent.ledger.append(Move("a", CpuSet("4,12")))
-    rig.agent.kill()
-    rig.agent.start()
-    rig.agent.healthy()
-    eventually(lambda: rig.runtime.written and rig.api.watches[1:], "the agent to be back")
-    assert rig.schedule("b", 2, annotations={"numaledger/numa": '{"0": 2}'})["cpus"] == "1,9"
-    rig.runtime.applies = True
-    assert (rig.runtime.start("b"), rig.runtime.setting("a")) == ("1,9", "4,12")
-
-
-def test_a_move_reaches_the_container_and_the_log_has_the_time_that_it_took(rig):
-    rig.run_pod("a", 2)
-    rig.run_pod("web")
-    (move,) = rig.agent.ledger.append(Move("a", CpuSet("4,12"))).events
-    (applied,) = eventually(lambda: rig.agent.events(kind="observe", after=move.seq))
-    assert (applied.code, applied.since <= move.time < applied.time) == ("applied", True)
-    assert [rig.runtime.setting(name) for name in ("a", "web")] == ["4,12", "0-3,5-11,13-15"]
-    assert rig.runtime.written == ["web", "a"]
-
-
 def test_a_late_event_about_an_old_container_costs_its_pod_nothing(rig):
     own = rig.run_pod("a", 2)["cpus"]
     rig.runtime.stop("a")
@@ -74,28 +51,13 @@ def test_a_late_event_about_an_old_container_costs_its_pod_nothing(rig):
     assert rig.agent.shows("a", "applied")["actual"]["containers"] == {"main": own}
 
 
-def test_nothing_is_written_to_a_pod_whose_cpus_do_not_change(rig):
-    rig.run_pod("a", 2, annotations={"numaledger/movable": "false"})
-    rig.run_pod("web")
-    for name in "bcd":
-        rig.run_pod(name, 2)
-    rig.agent.ledger.append(Move("b", CpuSet("7,15")))
-    rig.agent.shows("b", "applied", "7,15")
-    rig.agent.stop()
-    rig.agent.start()
-    rig.agent.healthy()
-    assert set(rig.runtime.written) == {"web", "b"}
-
-
 def test_memory_nodes_are_set_only_for_bound_memory_and_not_beside_the_kubelet_s_manager(rig):
     bound = {"annotations": {"numaledger/numa": '{"1": 1}'}}
     rig.run_pod("floating", 1)
     rig.run_pod("bound", 1, **bound)
     rig.agent.stop()
     (rig.folder / "memory_manager_state").write_text(json.dumps({"policyName": "Static"}))
-    rig.agent.start()
-    rig.agent.healthy()
-    eventually(lambda: rig.api.watches[1:], "a watch")
+    rig.restart()
     rig.run_pod("managed", 1, **bound)
     mems = [rig.runtime.setting(name, "cpuset.mems.effective") for name in rig.runtime.containers]
     assert mems == ["0-1", "1", "0-1"]

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from numaledger import CpuSet
+from numaledger import CpuSet, Move
+from numaledger.pods import parse_quantity
 from tests.cluster.waiting import eventually
 from tests.cluster.workloads import manifest
 from tests.kube.running import RunningAgent, quotas
@@ -21,6 +22,11 @@ APART = {
         "numaledger/anti-affinity": json.dumps([{"match_labels": {"app": "db"}}]),
     },
 }
+# Idle until SIGUSR1, and then busy on two CPUs until SIGUSR2.
+ON_CUE = (
+    "spin() { while :; do :; done; }; trap 'spin & a=$!; spin & b=$!' USR1; "
+    "trap 'kill $a $b' USR2; while :; do sleep 1; done"
+)
 
 
 @pytest.fixture(scope="module")
@@ -94,3 +100,61 @@ def test_a_cpu_that_goes_offline_is_noticed_and_is_used_again_when_it_is_back(no
     eventually(lambda: not agent.allocation("db-a")["degraded"], "the CPU to be back")
     eventually(lambda: node.allowed_now("db-a").cpus == own, "the pod to have it again")
     assert agent.ledger.replay().allocations == agent.ledger.state.allocations
+
+
+def cue(node, name, signal):
+    node.run("kill", f"-{signal}", (node.task(name) / "init.pid").read_text())
+
+
+def pool_in_force(node, agent, condition, what):
+    """The reclaim pool, once it meets `condition` and the borrower and the Node have followed."""
+
+    def followed():
+        state, offers = agent.ledger.state, node.api.get("/api/v1/nodes/node1")["status"]
+        offered = parse_quantity(offers["allocatable"]["kubernetes.io/batch-cpu"])
+        on_it = node.allowed_now("encode").cpus == (state.reclaim or state.shared)
+        return condition(state.reclaim) and on_it and offered == 1000 * len(state.reclaim) and state
+
+    return eventually(followed, what).reclaim
+
+
+def test_a_lender_that_turns_busy_gets_its_loan_back_and_lends_again_when_idle(node, agent):
+    node.delete_pod("db-a")
+    node.run_pod(manifest("lender", cpu=2, then=ON_CUE, annotations={"numaledger/lend": "true"}))
+    own = agent.ledger.state.allocation("lender").cpus
+    pool_in_force(node, agent, lambda pool: pool & own, "a loan")
+    cue(node, "lender", "USR1")
+    pool_in_force(node, agent, lambda pool: not pool & own, "the loan to end")
+    assert (node.allowed_now("lender").cpus, node.allowed_now("encode").cpus & own) == (own, set())
+    cue(node, "lender", "USR2")
+    pool_in_force(node, agent, lambda pool: pool & own, "a new loan")
+    node.delete_pod("lender")
+
+
+def test_a_shared_pod_that_turns_busy_shrinks_the_pool_until_it_is_idle_again(node, agent):
+    node.run_pod(manifest("web", then=ON_CUE))
+    # Of 7 free CPUs, an idle shared pod is left 1, and the margin 4.
+    pool_in_force(node, agent, lambda pool: len(pool) == 2, "the pool to settle")
+    cue(node, "web", "USR1")
+    pool_in_force(node, agent, lambda pool: len(pool) < 2, "the pool to shrink")
+    eventually(lambda: node.allowed_now("web").cpus == agent.ledger.state.shared, "web to grow")
+    cue(node, "web", "USR2")
+    pool_in_force(node, agent, lambda pool: len(pool) == 2, "the pool to grow")
+    for name in ("web", "encode"):
+        node.delete_pod(name)
+
+
+def test_nothing_starts_on_the_cpus_of_a_pod_whose_move_the_runtime_has_failed(node, agent):
+    node.run_pod(manifest("stuck", cpu=2))
+    held, file = agent.ledger.state.allocation("stuck"), node.cgroup("stuck") / "cpuset.cpus"
+    inside = "/" + str(file.relative_to(node.path("/")))
+    node.run("mount", "--bind", "--read-only", inside, inside)
+    elsewhere = CpuSet("6-7") if held.cpus != CpuSet("6-7") else CpuSet("4-5")
+    agent.ledger.append(Move(held.pod.uid, elsewhere))
+    node.run_pod(manifest("late"))
+    assert node.allowed_now("stuck").cpus == held.cpus
+    assert not node.first_saw("late").cpus & held.cpus
+    eventually(lambda: "stuck has yet to leave" in str(agent.allocation("late")["degraded"]))
+    node.run("umount", inside)
+    eventually(lambda: node.allowed_now("late").cpus >= held.cpus, "the move to finish")
+    assert node.allowed_now("stuck").cpus == elsewhere
