@@ -1,5 +1,6 @@
 """The parts of a Kubernetes Pod that bear on its CPUs. Nothing else is read."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import ceil
@@ -19,6 +20,7 @@ WORKLOADS = (
     *("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController"),
     *("Job", "CronJob"),
 )
+_MISQUOTED = re.compile("[\u2018\u201c\u201e].*[\u2019\u201c\u201d]")
 _RESOURCES = ("cpu", "memory", "ephemeral-storage")
 
 
@@ -94,6 +96,9 @@ def identify(fields: Mapping[str, Any], place: str) -> Pod:
         key: text(value, f"{place}.labels[{shown(key)}]")
         for key, value in mapping(fields.get("labels"), f"{place}.labels").items()
     }
+    for part in (uid, namespace, name, *labels.values()):
+        if _MISQUOTED.fullmatch(part):
+            raise Invalid(f'{shown(part)} in {place} is in curly quotes; use " or none')
     with naming(place):
         return conform(Pod(uid, namespace, name, labels), Pod)
 

@@ -27,6 +27,9 @@ SERVICE = "kind: Service\nmetadata: {name: web}\nspec: {ports: [{port: 80}]}\n"
         f"# A comment\n---\n---\n{YAML}...\n---\n# Nothing here\n".encode(),
         json.dumps(DB, separators=(",", ":")).encode(),
         json.dumps(DB, indent="\t").encode(),
+        json.dumps(DB, indent=2).replace("\n", "\r\n").encode("utf-16"),
+        json.dumps(DB).replace('":', '"\n:').encode(),
+        f"{json.dumps(DB)[:-1]},}}  # YAML that starts like JSON".encode(),
         json.dumps([DB], indent="\t").replace("\n", "\r\n").encode("utf-8-sig"),
         json.dumps({"kind": "List", "items": [DB]}).encode(),
         yaml.safe_dump({"kind": "PodList", "items": [BARE]}).encode(),
@@ -41,9 +44,50 @@ def test_documents_keep_their_order():
     assert [one["pod"]["name"] for one in read_manifests(data)] == ["a", "b", "c"]
 
 
-def test_json_may_escape_an_emoji():
-    document = pod(annotations={"note": "\N{ROCKET} \\ud83d\\ude80"})
-    assert read_manifests(json.dumps(document).encode()) == [document]
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("between", ["\n", "\r\n\r\n", "", "\n\ufeff", "\n---\n"])
+def test_json_values_may_follow_one_another(between, indent, encoding):
+    pods = [{"pod": {"name": name}, "cpus": 1} for name in "abcd"]
+    values = [pods[0], pods[1:3], {"kind": "List", "items": pods[3:]}]
+    text = between.join(json.dumps(value, indent=indent) for value in values)
+    assert read_manifests(f"{text}\n".encode(encoding)) == pods
+
+
+def test_yaml_files_that_were_joined_may_each_have_a_byte_order_mark():
+    assert read_manifests(b"---\n".join([YAML.encode("utf-8-sig")] * 2)) == [DB, DB]
+    assert read_manifests(f"---\n{YAML}".encode("utf-8-sig") * 2) == [DB, DB]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("escaped", [True, False])
+def test_json_may_hold_any_character(escaped, encoding):
+    note = "\N{ROCKET} \\ud83d\\ude80 \x7f \x85 \x9d \u2028 \uffff"
+    document = pod(annotations={"note": note, "k" * 2000: ""})
+    assert read_manifests(json.dumps(document, ensure_ascii=escaped).encode(encoding)) == [document]
+
+
+def test_json_and_yaml_type_their_scalars_alike():
+    text = '{"name": [1, true, null], "x": [1, -0, 1.5, 1.10, 1E3, NaN, false, null, "2"]}'
+    typed = {
+        "name": ["1", "true", None],
+        "x": [1, "-0", 1.5, "1.10", "1E3", "NaN", False, None, "2"],
+    }
+    for start in ("", "---\n"):
+        assert json.dumps(read_manifests(f"{start}{text}".encode())) == json.dumps([typed])
+
+
+@pytest.mark.parametrize(
+    "identity", ["name: \u201cdb\u201d", "name: db, labels: {app: \u2018db\u2019}"]
+)
+def test_a_word_processors_quotes_do_not_become_part_of_a_name(identity):
+    with pytest.raises(Invalid, match="in curly quotes"):
+        to_request(*read_manifests(f"cpus: 1\npod: {{{identity}}}".encode()))
+
+
+def test_a_file_in_a_windows_code_page_is_refused_and_not_guessed_at():
+    with pytest.raises(Invalid, match=r"byte \d+: .*; save the file as UTF-8"):
+        read_manifests(YAML.encode("cp1252"))
 
 
 @pytest.mark.parametrize(
@@ -105,6 +149,16 @@ def alias_bomb():
         ("just some words", "document 1: a pod or request must be a mapping"),
         ("cpus: 1\npod: {}\ncpus: 2", "line 3, column 1: 'cpus' is given twice"),
         ('{"cpus": 1, "cpus": 2}', "'cpus' is given twice"),
+        ('{"a": 1}\n{"cpus": 1, "cpus": 2}', "on line 2: 'cpus' is given twice"),
+        ('{"a": 1}\n{"a": 2\n{"a": 3}', "line 3, column 1: not valid JSON"),
+        ('{"a": 1,\n// Two\n"b": 2}', "line 2, column 1: not valid JSON: .* at '// Two'"),
+        ("kind:\xa0Pod\nspec: {}", "the one before has a no-break space"),
+        ("pod:\n\xa0\xa0name: a", "line 2, column 1: the key .* has a no-break space"),
+        ("pod: {\u201cname\u201d: a}", "has a left double quotation mark"),
+        ("cpus: 1\npod: \x1b[32ma", "line 2: .* not allowed"),
+        pytest.param('{"a":' * 65 + "1" + "}" * 65, "more than 64 levels", id="deep JSON"),
+        pytest.param('{"a":' * 10**5, "more than 64 levels", id="very deep JSON"),
+        pytest.param('{"a":[' + "1," * 500_000 + "1]}", "500,000 values", id="long JSON"),
         ("pod:\n  name: a\n cpus: 2", "line 3, column 2: not valid YAML or JSON"),
         ("pod:\n\tname: a", "line 2, column 1: .* a tab in the indentation"),
         ("kind: list\nitems: []", "not 'list'"),
