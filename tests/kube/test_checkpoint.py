@@ -10,6 +10,7 @@ from numaledger.kube.checkpoint import Checkpoint, manages_memory, read_checkpoi
 from tests.builders import S8
 from tests.cluster.workloads import container
 from tests.kube.pods import claim
+from tests.machines import shared_file
 
 EMPTY = State.empty(S8, CpuSet("0,4"))
 V2 = {"policyName": "static", "defaultCpuSet": "0,2-4,6-7", "entries": {"db": {"main": "1,5"}}}
@@ -41,6 +42,17 @@ def read(folder, fields):
 def test_each_version_gives_the_same_cpus(tmp_path, fields):
     found = read(tmp_path, fields)
     assert (found.policy, str(found.shared), found.cpus_of("db")) == ("static", "0,2-4,6-7", {1, 5})
+
+
+def test_published_checkpoints_are_read_unless_they_name_no_pods(tmp_path):
+    unread = []
+    for sample in sorted(shared_file("checkpoints/kubelet").iterdir()):
+        try:
+            found = read(tmp_path, json.loads(sample.read_text()))
+            assert found.shared or found.policy == "none", sample.name
+        except Invalid:
+            unread.append(sample.name[:2])
+    assert set(unread) == {"v1"}
 
 
 @pytest.mark.parametrize("fields", [[], {}, V2 | {"entries": {"id": "1"}}, V2 | {"data": "{"}])

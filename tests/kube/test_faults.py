@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from numaledger import CpuSet, Move, Reclaim
+from numaledger import CpuSet, Move, Reclaim, Refused
 from numaledger.kube import messages
 from tests.builders import D16
 from tests.cluster.waiting import eventually
@@ -40,6 +40,26 @@ def test_an_update_that_does_not_take_is_shown_with_its_error_and_retried(rig):
     rig.runtime.applies = True
     rig.agent.shows("a", "applied", "4,12")
     assert rig.agent.codes("a") == ["failed", "agreed"]
+
+
+def test_cpus_that_the_kernel_would_refuse_are_left_out_and_no_empty_set_is_sent(rig):
+    (rig.runtime.cgroups / "kubepods/cpuset.cpus.effective").write_text("0-3,8")
+    rig.schedule("a", 2)
+    assert rig.runtime.start("a") == "1"
+    rig.agent.ledger.append(Move("a", CpuSet("4,12")))
+    eventually(lambda: "does not allow CPUs 4,12" in rig.agent.allocation("a")["actual"]["error"])
+    assert (rig.runtime.setting("a"), rig.runtime.written) == ("1", [])
+
+
+def test_a_pod_that_is_fetched_waits_for_releases_that_are_due(rig):
+    rig.run_pod("old", 14)
+    rig.api.tell("DELETED", rig.api.pods.pop("old"))
+    rig.api.add(manifest("new", 14, annotations={"numaledger/qos": "dedicated"}))
+    rig.schedule("marker")
+    with pytest.raises(Refused, match=r"default/old \(UID old\) is gone"):
+        rig.runtime.start("new")
+    rig.runtime.stop("old")
+    assert rig.runtime.start("new") == "1-7,9-15"
 
 
 def test_a_late_event_about_an_old_container_costs_its_pod_nothing(rig):

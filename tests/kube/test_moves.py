@@ -43,6 +43,15 @@ def test_a_move_reaches_the_container_and_the_log_has_the_time_that_it_took(rig)
     assert rig.runtime.written == ["web", "a"]
 
 
+def test_a_resize_by_another_process_reaches_the_running_container(rig):
+    rig.run_pod("a", 2)
+    for cpus in (4, 2):
+        resized = rig.agent.api.patch("/v1/allocations/a", json={"cpus": cpus}).json()["cpus"]
+        rig.agent.shows("a", "applied", resized)
+        assert (rig.runtime.setting("a"), len(CpuSet(resized))) == (resized, cpus)
+    assert (resized, rig.runtime.written) == (OLD, ["a", "a"])
+
+
 def test_a_pod_that_requires_the_old_cpus_waits_for_the_move(stuck):
     assert stuck.schedule("b", 2, annotations=ON_NODE_0)["cpus"] == OLD
     with pytest.raises(Refused, match="default/b must wait: default/a has yet to leave 1,9"):

@@ -26,6 +26,16 @@ def test_the_static_policy_s_decisions_are_recorded_as_facts(static_node, agent)
     assert (agent.enforcement["mode"], agent.enforcement["alive"]) == ("record", True)
 
 
+def test_drift_is_recorded_and_left_as_it_is(static_node, agent):
+    own, everything = static_node.allowed_now("db").cpus, agent.ledger.state.topology.online
+    file = static_node.cgroup("db") / "cpuset.cpus"
+    file.write_text(str(everything))
+    assert agent.shows("db", "drifted")["actual"]["containers"] == {"main": str(everything)}
+    assert static_node.allowed_now("db").cpus == everything
+    file.write_text(str(own))
+    eventually(lambda: agent.codes("db") == ["drift", "agreed"], "the end of the drift")
+
+
 def test_a_rebalance_is_refused_with_the_reason(agent):
     move = {"pod": agent.allocation("web")["pod"]["uid"], "numa_node": 0}
     answer = agent.api.post("/v1/rebalance", json={"moves": [move], "reason": "why not"})
