@@ -28,11 +28,11 @@ class Known(NamedTuple):
 
     @staticmethod
     def of(state: State, held: Allocation, answer: PodAllocation) -> "Known":
-        names, online = list(answer.containers), state.topology.online
-        parts = held.cpus, *map(held.container_cpus, names)
+        online = state.topology.online
+        parts = held.cpus, *map(held.container_cpus, answer.containers)
         keeps_to_its_own = held.qos == "dedicated" and all(part & online for part in parts)
-        alone = held.cpus or answer.degraded
-        sort = object() if alone else to_json([held.qos, held.numa_nodes, names])
+        alone = held.qos == "dedicated" or held.cpus or answer.degraded
+        sort = object() if alone else (held.qos, held.numa_nodes)
         grant = b",%b," % _fields(answer, GRANT)[:-1]
         return Known(held, grant, sort, held.request.lend or not keeps_to_its_own)
 

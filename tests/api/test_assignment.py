@@ -7,7 +7,16 @@ from random import Random
 
 from msgspec.structs import replace
 
-from numaledger import Allocate, CpuSet, Expression, LedgerError, Move, Observe, Release, Term
+from numaledger import (
+    Allocate,
+    CpuSet,
+    Expression,
+    LedgerError,
+    Move,
+    Observe,
+    Release,
+    Term,
+)
 from numaledger.api.answers import Assignment, PodAllocation
 from numaledger.api.assignment import AssignmentEncoder
 from numaledger.kube.heartbeat import Heartbeat
@@ -47,7 +56,9 @@ def decisions(rng, state, machine):
         wanted = arrival(rng, uid, machine)
         if rng.random() < 0.7:
             return place(state, wanted)
-        return [Allocate(wanted, cpus if wanted.qos == "dedicated" else CpuSet(), fact=True)]
+        cpus = cpus if wanted.qos == "dedicated" else CpuSet()
+        memory = rng.choice([{}, {machine.cpu_nodes[0].id: GIB}])
+        return [Allocate(wanted, cpus, memory=memory, fact=True)]
     container, code = rng.choice([None, "app"]), rng.choice(["drift", "degraded", "agreed"])
     shrunk = tuple(replace(node, memory=GIB) for node in machine.numa_nodes)
     changed = rng.choice([machine, without(machine, cpus), replace(machine, numa_nodes=shrunk)])
