@@ -105,23 +105,33 @@ def our_app(path: Path, token: str) -> Flask:
 
 
 @contextmanager
-def served(make_app: Callable[[], Flask], token: str) -> Iterator[Get]:
-    """A light client, on one connection that it keeps, to a server that lasts for the block."""
+def serving(make_app: Callable[[], Flask]) -> Iterator[Address]:
+    """A server that lasts for the block."""
     processes, address = multiprocessing.get_context("spawn"), Address.claim("127.0.0.1:0")
-    listening, headers = processes.Event(), {"Authorization": f"Bearer {token}"}
+    listening = processes.Event()
     server = processes.Process(target=run, args=(make_app, address, None, listening.set))
     server.start()
     try:
         check("whether the server started", listening.wait(TIMEOUT_SECONDS), True)
-        with closing(HTTPConnection(*address, timeout=TIMEOUT_SECONDS)) as connection:
-
-            def get(path: str) -> bytes:
-                connection.request("GET", path, headers=headers)
-                response = connection.getresponse()
-                check(path, response.status, 200)
-                return response.read()
-
-            yield get
+        yield address
     finally:
         server.terminate()
         server.join()
+
+
+@contextmanager
+def served(make_app: Callable[[], Flask], token: str) -> Iterator[Get]:
+    """A light client of such a server, on one connection that it keeps."""
+    headers = {"Authorization": f"Bearer {token}"}
+    with (
+        serving(make_app) as address,
+        closing(HTTPConnection(*address, timeout=TIMEOUT_SECONDS)) as connection,
+    ):
+
+        def get(path: str) -> bytes:
+            connection.request("GET", path, headers=headers)
+            response = connection.getresponse()
+            check(path, response.status, 200)
+            return response.read()
+
+        yield get
