@@ -59,7 +59,13 @@ class Agent:
         self._follower = Follower(api, options.node, options.privileged_namespace, wake)
         self._containers = Containers(self._state, self._cgroups, options.enforce, self._limit)
         self._plugin = Plugin(options.nri_socket, self._containers, self._admit, wake)
-        self._reporter = Reporter(api, options.node, options.reclaim)
+        self._reporter = Reporter(
+            api,
+            options.node,
+            options.reclaim,
+            policy=options.policy,
+            privileged=options.privileged_namespace,
+        )
         self._books, self._presence = Books(ledger), Presence(ledger)
         self._usage = Usage(self._cgroups)
         self._trouble = self._bad_checkpoint = ""
