@@ -1,7 +1,6 @@
 """A client of the API: over HTTP, or straight into the same views for a ledger on this machine."""
 
 import json
-import os
 import ssl
 import time
 from collections.abc import Iterator, Mapping
@@ -15,6 +14,7 @@ from ..store.errors import Invalid, LedgerError
 from ..store.records import to_json
 from .access import Identity
 from .addresses import is_loopback
+from .credentials import client_token, server_url
 
 TIMEOUT_SECONDS = 60
 
@@ -55,17 +55,7 @@ class Client:
         ca_file: Path | None = None,
         plain_http: bool = False,
     ) -> Iterator["Client"]:
-        token = token_file.read_text() if token_file else os.environ.get("NUMALEDGER_TOKEN", "")
-        if not (token := token.strip()) or not (token.isascii() and token.isprintable()):
-            raise Invalid("set NUMALEDGER_TOKEN to the server's token, or give --token-file")
-        try:
-            base = httpx.URL(url)
-        except httpx.InvalidURL as error:
-            raise Invalid(f"{url!r} is not a URL: {error}") from None
-        if base.scheme not in ("http", "https") or not base.host:
-            raise Invalid(f"{url!r} is not a server's URL; write one like http://127.0.0.1:8640")
-        if base.scheme == "http" and not (plain_http or is_loopback(base.host)):
-            raise Invalid(f"{url} would send the token in the clear; use https, or --plain-http")
+        token, base = client_token(token_file), server_url(url, plain_http)
         secure = base.scheme == "https"
         with httpx.Client(
             base_url=base,

@@ -1,4 +1,4 @@
-"""The server's token and TLS identity, kept in private files beside the ledger."""
+"""Tokens and TLS identities: the server's, kept beside the ledger, and a client's."""
 
 import ipaddress
 import os
@@ -7,9 +7,14 @@ import ssl
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..store.errors import Invalid
 from ..store.files import write_private
+from .addresses import is_loopback
+
+if TYPE_CHECKING:
+    import httpx
 
 CERTIFICATE_LIFE = timedelta(days=825)
 
@@ -19,6 +24,28 @@ def given_token() -> str:
     if not (token.isascii() and token.isprintable()):
         raise Invalid("NUMALEDGER_TOKEN must be printable ASCII, to be sent in a header")
     return token
+
+
+def client_token(token_file: Path | None) -> str:
+    token = token_file.read_text() if token_file else os.environ.get("NUMALEDGER_TOKEN", "")
+    if not (token := token.strip()) or not (token.isascii() and token.isprintable()):
+        raise Invalid("set NUMALEDGER_TOKEN to the server's token, or give --token-file")
+    return token
+
+
+def server_url(url: str, plain_http: bool) -> "httpx.URL":
+    """A URL that a token may be sent to."""
+    import httpx
+
+    try:
+        base = httpx.URL(url)
+    except httpx.InvalidURL as error:
+        raise Invalid(f"{url!r} is not a URL: {error}") from None
+    if base.scheme not in ("http", "https") or not base.host:
+        raise Invalid(f"{url!r} is not a server's URL; write one like http://127.0.0.1:8640")
+    if base.scheme == "http" and not (plain_http or is_loopback(base.host)):
+        raise Invalid(f"{url} would send the token in the clear; use https, or --plain-http")
+    return base
 
 
 def operator_token(ledger: Path) -> tuple[str, str]:

@@ -39,6 +39,7 @@ class Reader:
     def __init__(self, source: Source, keys: Collection[str] = ()) -> None:
         self.name = str(source) if isinstance(source, str | PathLike) else ""
         self.opening: State | None = None
+        self.opening_line: bytes | None = None
         self._keys, self._number = keys, 0
         self._numbers: dict[int | None, int] = {}  # The line of each event of this commit.
         self._lines = self._counted(lines_of(source))
@@ -85,7 +86,7 @@ class Reader:
 
     def _open(self, start: Head) -> None:
         self._check_signature(start)
-        line = next(self._lines, b"")
+        self.opening_line = line = next(self._lines, b"")
         snapshot = parse(line, Opening).state
         signed = (start.state, start.seq, start.hash)
         if (sha256(line).hexdigest(), snapshot.seq, snapshot.head) != signed:

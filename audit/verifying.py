@@ -85,7 +85,7 @@ class Evidence:
                 (first, _), (last, _) = commit[0], commit[-1]
                 if last.seq in self._marks or first.seq <= self._seq or self._seq in quiet:
                     with reader.naming_the_line():
-                        _check_time(first, quiet.get(first.seq - 1))
+                        check_time(first, quiet.get(first.seq - 1))
                         if first.seq <= self._seq < last.seq or not self._agrees(reader):
                             raise Damaged(f"another export has a different past at {last.seq}")
                 if last.seq > self._seq:
@@ -139,7 +139,8 @@ def read_export(source: Source) -> Iterator[Event]:
     return iter(Evidence(source).stretch().events)
 
 
-def _check_time(event: Event, quiet_until: datetime | None) -> None:
+def check_time(event: Event, quiet_until: datetime | None) -> None:
+    """The event that follows a head must not be dated well before it."""
     if quiet_until and quiet_until - event.time > CLOCK_SLACK:
         raise Damaged(
             f"event {event.seq} is backdated: its time is {event.time}, but a signed head says "

@@ -57,18 +57,38 @@ def audit() -> None:
     """Ask about a period, of a node or of exports. Exits 4 if there is no answer."""
 
 
-def on_record(command: Command) -> Command:
-    command = on_exports(on_node(required=False)(command))
+def period_options(command: Command) -> Command:
     for name in ("--until", "--since"):
         command = click.option(name, metavar="TIME", help=TIME)(command)
     return command
 
 
+def on_record(command: Command) -> Command:
+    return period_options(on_exports(on_node(required=False)(command)))
+
+
+def separation_options(command: Command) -> Command:
+    levels = click.Choice(get_args(Level))
+    for add in (
+        click.option(
+            "--decisions-only", is_flag=True, help="Do not ask whether the kernel obeyed."
+        ),
+        click.option("--level", type=levels, default="core", show_default=True),
+        click.argument("b"),
+        click.argument("a"),
+    ):
+        command = add(command)
+    return command
+
+
+def parse_period(options: dict[str, Any]) -> None:
+    for name in options.keys() & {"since", "until"}:
+        if options[name] is not None:
+            options[name] = parse_time(options[name], end=name == "until")
+
+
 @audit.command()
-@click.argument("a")
-@click.argument("b")
-@click.option("--level", type=click.Choice(get_args(Level)), default="core", show_default=True)
-@click.option("--decisions-only", is_flag=True, help="Do not ask whether the kernel obeyed.")
+@separation_options
 @on_record
 def separation(as_json: bool, **question: Any) -> None:
     """Did tenants A and B ever share? Each is a namespace, or a selector such as team=pay.
@@ -76,7 +96,11 @@ def separation(as_json: bool, **question: Any) -> None:
     Exits 0 if their separation held, 1 if it was violated, and 3 if that is unknown.
     """
     found = _ask("separation", separations.separation, **question)
-    (print_json if as_json else _show_separation)(found)
+    (print_json if as_json else show_separation)(found)
+    end_with_verdict(found)
+
+
+def end_with_verdict(found: Any) -> None:
     for tenant in found["absent"]:
         warn(f"{tenant} had no pod in this period")
     raise SystemExit(VERDICTS[found["verdict"]][0])
@@ -113,16 +137,14 @@ def _ask(
         return client.get(f"/v1/audit/{call}", **question)
     if not client and not export:
         raise click.UsageError("give an export, --db FILE or --server URL")
-    for name in "since", "until":
-        if question[name] is not None:
-            question[name] = parse_time(question[name], end=name == "until")
+    parse_period(question)
     evidence = evidence_of([client.lines("/v1/export")] if client else export, key, kept)
     found = answer(evidence.stretch(), **question)
     tell_of_signer(evidence.verified())
     return plain(found)
 
 
-def _show_separation(found: Any) -> None:
+def show_separation(found: Any) -> None:
     verdict, level = found["verdict"], LEVELS[found["level"]]
     did = {"held": "never shared", "violated": "shared", "unknown": "may have shared"}[verdict]
     going_by = ", going by the decisions alone" if found["decisions_only"] else ""

@@ -43,14 +43,15 @@ Ctrl-C stops it.
     allow_from_autoenv=False,
     help="Keep the sample ledger here; else it goes when this stops.",
 )
+@click.option("--node", default="sample-node", allow_from_autoenv=False, help="Its name.")
 @server_options
-def demo(db: Path | None, **options: Any) -> None:
+def demo(db: Path | None, node: str, **options: Any) -> None:
     """Serve a sample node. Nothing on this machine is read or pinned."""
     from .sample import write_sample
 
     with tempfile.TemporaryDirectory(prefix="numaledger-") as folder:
         db = db or Path(folder, "sample.db")
-        run_server(db, partial(write_sample, db), _announce, **options)
+        run_server(db, partial(write_sample, db, node), _announce, **options)
 
 
 def _announce(url: str, token: str, token_place: str) -> None:

@@ -25,6 +25,17 @@ from .output import print_json, say, warn
 if TYPE_CHECKING:
     from ..api.client import Client
 
+output_option = click.option(
+    "-o",
+    "--output",
+    default="-",
+    metavar="OUT",
+    help="A file, gzipped if it ends in .gz; else standard output.",
+)
+format_option = click.option(
+    "--format", "file_format", type=click.Choice([*MEDIA_TYPES]), help="Else OUT's ending."
+)
+
 
 class Key(click.types.StringParamType):
     envvar_list_splitter = "\0"  # A variable holds one key, whose text may have spaces.
@@ -73,16 +84,8 @@ def plain(record: object) -> Any:
 
 
 @click.command()
-@click.option(
-    "-o",
-    "--output",
-    default="-",
-    metavar="OUT",
-    help="A file, gzipped if it ends in .gz; else standard output.",
-)
-@click.option(
-    "--format", "file_format", type=click.Choice([*MEDIA_TYPES]), help="Else OUT's ending."
-)
+@output_option
+@format_option
 @click.option("--since", metavar="SEQ|TIME", help="Start here, with the state before it.")
 @click.option("--until", metavar="SEQ|TIME", help="Stop here.")
 @click.option("--pod", help="A UID, or namespace/name. Any filter makes the export partial.")
@@ -97,10 +100,16 @@ def export(
     client: "Client", output: str, file_format: str | None, as_json: bool, **query: Any
 ) -> None:
     """Write the history to a file: JSON Lines to `verify` anywhere, or CSV or Parquet."""
+    write_export(client.stream("/v1/export", **query), output, file_format, as_json)
+
+
+def write_export(
+    chunks: Iterator[bytes], output: str, file_format: str | None, as_json: bool
+) -> None:
     path = Path(output)
     ending = Path(output.lower().removesuffix(".gz")).suffix[1:]
     file_format = file_format or (ending if ending in MEDIA_TYPES else "jsonl")
-    frame, chunks = converted(client.stream("/v1/export", **query), "jsonl")
+    frame, chunks = converted(chunks, "jsonl")
     if output == "-" or (path.exists() and not path.is_file()):
         with click.open_file(output, "wb") as stream:
             chunks = chunks if stream.isatty() else _with_progress(chunks, frame)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .options import on_node
+from .options import Command, on_node
 from .output import name_of, safe, when
 
 if TYPE_CHECKING:
@@ -19,19 +19,36 @@ COLOURS = {"allocate": "green", "refuse": "red", "move": "magenta", "resize": "c
 TIME = "RFC 3339, a date, or an age such as 15m."
 
 
+def history_options(command: Command) -> Command:
+    for add in reversed(
+        (
+            click.option("--pod", help="A UID, namespace/name, or a name in any namespace."),
+            click.option("--namespace"),
+            click.option(
+                "--kind", multiple=True, help="allocate, release, refuse, move and so on."
+            ),
+            click.option("--cpu", type=int, help="Events that gave or took this CPU."),
+            click.option("--numa", type=int, help="Events on this NUMA node."),
+            click.option("--actor"),
+            click.option("--since", metavar="TIME", help=TIME),
+            click.option("--until", metavar="TIME", help=TIME),
+            click.option("--after", type=int, metavar="SEQ", help="Start after this event."),
+            click.option("--order", type=click.Choice(["asc", "desc"]), default="asc"),
+            click.option("--limit", type=click.IntRange(1), help="Only the first so many."),
+            click.option(
+                "-n",
+                "--last",
+                type=click.IntRange(1),
+                help="Only the latest so many, oldest first.",
+            ),
+        )
+    ):
+        command = add(command)
+    return command
+
+
 @click.command()
-@click.option("--pod", help="A UID, namespace/name, or a name in any namespace.")
-@click.option("--namespace")
-@click.option("--kind", multiple=True, help="allocate, release, refuse, move and so on.")
-@click.option("--cpu", type=int, help="Events that gave or took this CPU.")
-@click.option("--numa", type=int, help="Events on this NUMA node.")
-@click.option("--actor")
-@click.option("--since", metavar="TIME", help=TIME)
-@click.option("--until", metavar="TIME", help=TIME)
-@click.option("--after", type=int, metavar="SEQ", help="Start after this event.")
-@click.option("--order", type=click.Choice(["asc", "desc"]), default="asc")
-@click.option("--limit", type=click.IntRange(1), help="Only the first so many.")
-@click.option("-n", "--last", type=click.IntRange(1), help="Only the latest so many, oldest first.")
+@history_options
 @click.option(
     "-f", "--follow", is_flag=True, help="Go on with new events; --json gives one a line."
 )
@@ -56,7 +73,7 @@ def history(
             (_print_as_lines if as_json else print_events)(_following(client, last, filters))
     else:
         events = _latest(client, last, filters) if last else _listed(client, limit, filters)
-        (_print_as_json if as_json else print_events)(events)
+        (print_as_json if as_json else print_events)(events)
 
 
 def _listed(client: "Client", limit: int | None, filters: dict[str, Any]) -> Iterable[Any]:
@@ -84,19 +101,20 @@ def _print_as_lines(events: Iterable[Any]) -> None:
         click.echo(json.dumps(event))
 
 
-def print_events(events: Iterable[Any]) -> None:
+def print_events(events: Iterable[Any], with_node: bool = False) -> None:
     for event in events:
+        node = f"{safe(event['node'])}  " if with_node else ""
         kind, time = event["kind"], when(event["time"])
         click.echo(
-            f"{event['seq']:>6}  {time}  {click.style(f'{kind:<9}', fg=COLOURS.get(kind))}  "
-            f"{safe(_subject(event))}  "
+            f"{node}{event['seq']:>6}  {time}  "
+            f"{click.style(f'{kind:<9}', fg=COLOURS.get(kind))}  {safe(_subject(event))}  "
             + click.style(
                 safe(f"{event.get('actor', 'dry run')}: {event.get('reason', '')}"), dim=True
             )
         )
 
 
-def _print_as_json(events: Iterable[Any]) -> None:
+def print_as_json(events: Iterable[Any]) -> None:
     """One document, written as the pages arrive."""
     click.echo('{"events": [', nl=False)
     for number, event in enumerate(events):

@@ -22,17 +22,17 @@ NODE = "sample-node"
 Step = tuple[float, str, Policy, tuple[object, ...]]  # The hour, the actor, and what they decide.
 
 
-def write_sample(path: Path) -> None:
+def write_sample(path: Path, node: str = NODE) -> None:
     """Write the day that ends now. A sample that is there already is kept as it is."""
     if path.exists() and path.stat().st_size:
         with Ledger.open(path) as ledger:
-            if ledger.state.node != NODE:
+            if ledger.state.node != node or ledger.state.config.sysfs:
                 raise Invalid(f"{path} is a real node's ledger; use `numaledger serve` for it")
         return
     now = dawn = datetime.now(UTC) - timedelta(hours=24)
     reserved = CpuSet.parse("0,16")
     with Ledger.create(
-        path, SHAPES["2s-32"](), reserved, node=NODE, actor="installer", clock=lambda: now
+        path, SHAPES["2s-32"](), reserved, node=node, actor="installer", clock=lambda: now
     ) as ledger:
         for hour, actor, policy, arguments in sorted(_day(), key=lambda step: step[0]):
             now = dawn + timedelta(hours=hour)

@@ -1,1 +1,1 @@
-"""Many nodes' logs in PostgreSQL."""
+"""Many nodes' logs in PostgreSQL: collecting them, and asking across them."""

@@ -1,0 +1,140 @@
+"""Visiting many nodes at once, each in a thread of its own, so that none waits for another."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from functools import partial
+from threading import Lock, Semaphore, Thread
+from typing import Literal
+
+from ..store.errors import LedgerError
+from . import rota
+from .database import Database, DatabaseFailed
+from .faults import Fault
+from .peer import Peer
+from .sources import Source
+from .visit import Visit
+
+Outcome = Literal["current", "failed", "flagged"]
+# Sources whose last visit failed have places of their own, so that they never take the others'.
+PLACES = {False: 192, True: 64}
+CLAIMED_AT_ONCE = 32
+TICK_SECONDS, LISTING_SECONDS = 0.25, 60
+
+log = logging.getLogger(__name__)
+
+
+class Collector:
+    """`find` lists the sources. `timeout` is the seconds that a node has for an answer."""
+
+    def __init__(
+        self, database: Database, find: Callable[[], Sequence[Source]], timeout: float = 10
+    ) -> None:
+        self.database, self._find, self._timeout = database, find, timeout
+        self.sources: dict[str, Source] = {}
+        self.events = 0
+        self.outcomes: Counter[Outcome] = Counter()
+        self._counting = Lock()
+        self._visiting: dict[str, bool] = {}  # Whether each is in a place for failing sources.
+        self._complaints: dict[str, str] = {}
+
+    def once(self) -> None:
+        """Visit every source, whether it is due or not."""
+        self.database.migrate()
+        self.sources = {source.name: source for source in self._find()}
+        with self.database.transaction() as connection:
+            rota.enrol(connection, self.sources)
+            rota.note_visit(connection, self.sources)
+        places = Semaphore(most := sum(PLACES.values()))
+        for source in self.sources.values():
+            places.acquire()
+            self._start(source, places.release)
+        for _ in range(most):
+            places.acquire()
+
+    def run(self, interval: float) -> None:
+        """Visit each source once an interval, for ever. Outages are waited out."""
+        Thread(target=self._keep_listing, daemon=True).start()
+        enrolled, checked = None, 0.0
+        while True:
+            sources, more = self.sources, False
+            try:
+                if sources is not enrolled or time.monotonic() > checked + 5:
+                    self.database.migrate()  # A newer collector may have changed the schema.
+                    checked = time.monotonic()
+                if sources is not enrolled:
+                    with self.database.transaction() as connection:
+                        rota.enrol(connection, sources)
+                    enrolled = sources
+                for failing in PLACES:
+                    more |= self._take_turns(sources, failing, interval)
+                self._tell("database")
+            except DatabaseFailed as error:
+                self._tell("database", str(error))
+                enrolled = None
+                time.sleep(1)
+            time.sleep(0 if more else min(interval, TICK_SECONDS))
+
+    def _keep_listing(self) -> None:
+        while True:
+            try:
+                self.sources = {source.name: source for source in self._find()}
+            except LedgerError as error:
+                self._tell("discovery", f"{error}; going on with the nodes that are known")
+                time.sleep(LISTING_SECONDS / 10)
+            else:
+                self._tell("discovery", "" if self.sources else "no node was found")
+                time.sleep(LISTING_SECONDS)
+
+    def _take_turns(self, sources: dict[str, Source], failing: bool, interval: float) -> bool:
+        """Start some visits that are due, and say whether there may be more."""
+        visiting = self._visiting.copy()
+        room = min(CLAIMED_AT_ONCE, PLACES[failing] - [*visiting.values()].count(failing))
+        with self.database.transaction() as connection:
+            names = rota.claim(connection, sources.keys() - visiting, failing, room, interval)
+        for name in names:
+            self._visiting[name] = failing
+            self._start(sources[name], partial(self._visiting.pop, name))
+        return len(names) == CLAIMED_AT_ONCE
+
+    def _start(self, source: Source, then: Callable[[], object]) -> None:
+        def visit() -> None:
+            try:
+                outcome = self._visit(source)
+                with self._counting:
+                    self.outcomes[outcome] += 1
+            finally:
+                then()
+
+        Thread(target=visit, daemon=True).start()
+
+    def _visit(self, source: Source) -> Outcome:
+        try:
+            with closing(Peer(source, self._timeout)) as peer:
+                Visit(self.database, source, peer, self._count).run()
+        except Exception as error:  # Whatever one node causes, the others are still collected.
+            flagged = isinstance(error, Fault)
+            known = isinstance(error, LedgerError | OSError)
+            complaint = str(error) if known else f"{error!r:.400}"
+            if isinstance(error, Fault):
+                complaint = f"flagged, {error.code}: {error}"
+            self._tell(source.name, complaint)
+            with suppress(DatabaseFailed), self.database.transaction() as connection:
+                rota.note_failure(connection, source.name, complaint)
+            return "flagged" if flagged else "failed"
+        self._tell(source.name)
+        return "current"
+
+    def _count(self, events: int) -> None:
+        with self._counting:
+            self.events += events
+
+    def _tell(self, subject: str, complaint: str = "") -> None:
+        """Log a trouble when it starts, changes or ends."""
+        if self._complaints.pop(subject, "") != complaint:
+            level = logging.WARNING if complaint else logging.INFO
+            log.log(level, "%s: %s", subject, complaint or "well again")
+        if complaint:
+            self._complaints[subject] = complaint
