@@ -1,6 +1,7 @@
 """Tokens and TLS identities: the server's, kept beside the ledger, and a client's."""
 
 import ipaddress
+import json
 import os
 import secrets
 import ssl
@@ -27,7 +28,8 @@ def given_token() -> str:
 
 
 def client_token(token_file: Path | None) -> str:
-    token = token_file.read_text() if token_file else os.environ.get("NUMALEDGER_TOKEN", "")
+    content = token_file.read_bytes() if token_file else os.environb.get(b"NUMALEDGER_TOKEN", b"")
+    token = content.decode(json.detect_encoding(content), "replace")
     if not (token := token.strip()) or not (token.isascii() and token.isprintable()):
         raise Invalid("set NUMALEDGER_TOKEN to the server's token, or give --token-file")
     return token

@@ -75,7 +75,10 @@ def parse(line: bytes, shape: type[T]) -> T:
         parsed: T = decoder(shape).decode(line)  # type: ignore[arg-type]
     except (msgspec.MsgspecError, ValueError, RecursionError):
         names: dict[type, str] = {Frame: "first line", Opening: "state", Closing: "closing line"}
-        raise Damaged(f"this is not the {names[shape]} of a numaledger export, in UTF-8") from None
+        raise Damaged(
+            f"this is not the {names[shape]} of a numaledger export. Only JSON Lines can be "
+            "verified, and not once a spreadsheet or another program has rewritten it"
+        ) from None
     if shape is not Opening and to_json(parsed) != line:  # A state has its digest signed.
         raise Damaged("this line was changed or reformatted")
     return parsed

@@ -118,7 +118,7 @@ def parse_head(text: str | bytes) -> Head:
     except (msgspec.MsgspecError, ValueError) as error:
         raise Invalid(f"that is not what `numaledger head` prints: {error}") from None
     if not head.is_genuine():
-        raise Invalid("that head does not match its signature")
+        raise Invalid("that head does not match its signature; even its times must stay in UTC")
     return head
 
 

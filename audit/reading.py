@@ -1,13 +1,14 @@
 """Reading one export back, checking each line before it is believed."""
 
 import gzip
+import json
 import zlib
 from codecs import BOM_UTF8
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from hashlib import sha256
-from io import BufferedReader
+from io import BufferedReader, TextIOWrapper
 from os import PathLike
 from pathlib import Path
 
@@ -91,6 +92,8 @@ class Reader:
         signed = (start.state, start.seq, start.hash)
         if (sha256(line).hexdigest(), snapshot.seq, snapshot.head) != signed:
             raise Damaged("the opening state was changed or reformatted after it was signed")
+        if snapshot.time != start.time:
+            raise Damaged("the opening state is not of the time that its head gives")
         self.opening, self.accounts = State(Accounts(snapshot)), Accounts(snapshot)
 
     def _events(self) -> Iterator[tuple[Event, bytes]]:
@@ -168,14 +171,18 @@ def lines_of(source: Source) -> Iterator[bytes]:
             yield from _unzipped(source) if isinstance(source, BufferedReader) else source
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise Damaged(f"the gzip data is cut short or damaged: {error}") from None
+    except UnicodeError as error:
+        raise Damaged(f"the text is cut short or damaged: {error}") from None
     except OSError as error:
         raise Invalid(f"cannot read {source}: {error.strerror}") from error
 
 
 def _unzipped(file: BufferedReader) -> Iterator[bytes]:
-    text = gzip.GzipFile(fileobj=file) if file.peek(1).startswith(b"\x1f") else file
-    with text:
-        yield from iter(partial(text.readline, MAX_LINE_BYTES), b"")
+    plain = gzip.GzipFile(fileobj=file) if file.peek(1).startswith(b"\x1f") else file
+    encoding = json.detect_encoding(plain.peek(4))  # PowerShell's `>` writes UTF-16.
+    with TextIOWrapper(plain, encoding, "surrogateescape", "\n") as text:
+        for line in iter(partial(text.readline, MAX_LINE_BYTES), ""):
+            yield line.encode(errors="surrogateescape")
 
 
 def _bad(seq: int, fault: str) -> Damaged:

@@ -27,7 +27,7 @@ class Checkpoint(NamedTuple):
 
 
 NO_FILE = Checkpoint()
-UNREADABLE = (OSError, ValueError, LookupError, AttributeError, TypeError)
+UNREADABLE = (OSError, ValueError, LookupError, AttributeError, TypeError, RecursionError)
 
 
 def inspect_checkpoint(kubelet_dir: Path) -> tuple[Checkpoint | None, str]:

@@ -39,7 +39,7 @@ _decode: Callable[[bytes], Heartbeat] = lru_cache(maxsize=1)(decoder(Heartbeat).
 
 
 def last_heartbeat(ledger: Path) -> Heartbeat | None:
-    with suppress(OSError, msgspec.DecodeError), _file(ledger).open("rb") as file:
+    with suppress(OSError, ValueError, RecursionError), _file(ledger).open("rb") as file:
         time = datetime.fromtimestamp(os.fstat(file.fileno()).st_mtime, UTC)
         return replace(_decode(file.read()), time=time)
     return None

@@ -11,6 +11,7 @@ from .errors import Invalid
 from .topology import NumaNode, Topology
 
 KIB = 1024
+MAX_BYTES = 2**60  # A figure past what the store takes is a fault, and counts as none.
 
 # Where one group may be written: lists under their new and old names, then an old kernel's masks.
 CORE_FILES = ("core_cpus_list", "thread_siblings_list", "core_cpus", "thread_siblings")
@@ -95,22 +96,23 @@ def _numa_nodes(folder: Path, online: CpuSet) -> tuple[NumaNode, ...]:
 
 
 def _memory_bytes(node: Path) -> int | None:
-    total = re.search(r"MemTotal:\s*(\d+) kB", _text(node / "meminfo"))
+    total = re.search(r"MemTotal:\s*(\d{1,15}) kB", _text(node / "meminfo"))
     return int(total[1]) * KIB if total else None
 
 
 def _huge_page_bytes(node: Path) -> int:
     pools = node / "hugepages"
-    return sum(
-        int(pages) * size * KIB
+    total = sum(
+        int(pages[0]) * size * KIB
         for size in _numbered(pools, "hugepages-", "kB")
-        if (pages := _text(pools / f"hugepages-{size}kB/nr_hugepages")).isdigit()
+        if (pages := re.fullmatch(r"\d{1,15}", _text(pools / f"hugepages-{size}kB/nr_hugepages")))
     )
+    return total if total <= MAX_BYTES else 0
 
 
 def _distances(node: Path, ids: list[int]) -> dict[int, int]:
     """The row names no ids, so it means nothing unless it is as long as a known list of nodes."""
-    row = re.findall(r"\d+", _text(node / "distance"))
+    row = re.findall(r"\b\d{1,9}\b", _text(node / "distance"))
     for columns in (ids, _cpus(node.parent, "online"), _cpus(node.parent, "possible")):
         if len(columns) == len(row):
             return {to: int(far) for to, far in zip(columns, row, strict=True) if to in ids}
