@@ -1,10 +1,11 @@
 """Rows that only save time. A bad one reads as missing, and failing to save one harms nothing."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
-from zlib import crc32
 
 from sqlalchemy import Integer, LargeBinary, Table, bindparam, cast, func, insert, select
+from xxhash import xxh3_64_intdigest
 
 from .database import Database, Insert, sql
 from .errors import Damaged, LedgerError
@@ -26,15 +27,15 @@ class Cache:
     def read(self, first: int, last: int) -> dict[int, bytes]:
         with suppress(Damaged):
             found = self._database.read(self._range, first, last)
-            return {seq: body for seq, check, body in found if body and crc32(body, seq) == check}
+            return {seq: body for seq, check, body in found if _checksum(seq, body) == check}
         return {}
 
-    def save(self, bodies: dict[int, bytes]) -> None:
+    def save(self, bodies: Mapping[int, bytes]) -> None:
         """Write rows, while holding the lock."""
         with suppress(LedgerError):
             self._database.write(rows(self._table, bodies))
 
-    def repair(self, bodies: dict[int, bytes]) -> None:
+    def repair(self, bodies: Mapping[int, bytes]) -> None:
         """Write rows as a reader, which never waits for the lock."""
         if bodies:
             with self._database.lock_if_free() as locked:
@@ -42,8 +43,13 @@ class Cache:
                     self.save(bodies)
 
 
-def rows(table: Table, bodies: dict[int, bytes]) -> Insert:
-    return _statements(table)[2], [(seq, crc32(body, seq), body) for seq, body in bodies.items()]
+def rows(table: Table, bodies: Mapping[int, bytes]) -> Insert:
+    checksummed = [(seq, _checksum(seq, body), body) for seq, body in bodies.items()]
+    return _statements(table)[2], checksummed
+
+
+def _checksum(seq: int, body: bytes | None) -> int:
+    return xxh3_64_intdigest(body or b"", seq) >> 1  # SQLite's integers are signed.
 
 
 @cache

@@ -51,13 +51,13 @@ class Call(msgspec.Struct, frozen=True):
                 numbers={"expect_seq": self.expect_seq, "seq": state.seq},
             )
 
-    def receipt(
+    def receipts(
         self, policy: Policy, arguments: Sequence[object], first_seq: int, last_seq: int
-    ) -> Receipt | None:
+    ) -> list[Receipt]:
         if self.idempotency_key is None:
-            return None
+            return []
         fingerprint = _fingerprint(policy, arguments)
-        return Receipt(self.actor, self.idempotency_key, fingerprint, first_seq, last_seq)
+        return [Receipt(self.actor, self.idempotency_key, fingerprint, first_seq, last_seq)]
 
     def check_same(self, receipt: Receipt, policy: Policy, arguments: Sequence[object]) -> None:
         if receipt.fingerprint != _fingerprint(policy, arguments):
@@ -97,9 +97,13 @@ def decisions_of(policy: Policy, state: State, arguments: Sequence[object]) -> l
             if isinstance(request, Request):
                 return [Refuse.of(request, error)]
         raise
+    check_count(decisions)
+    return decisions
+
+
+def check_count(decisions: Sequence[Event]) -> None:
     if len(decisions) > MAX_DECISIONS:
         raise Invalid(f"a commit takes at most {MAX_DECISIONS} decisions")
-    return decisions
 
 
 def _check_name(what: str, name: object) -> None:

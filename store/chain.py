@@ -5,51 +5,60 @@ followed by all of this line that precedes them.
 """
 
 from binascii import hexlify
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from hashlib import sha256
+from typing import Any
 
 import msgspec
-from msgspec.structs import force_setattr
 
 from .decisions import Event
 from .errors import Damaged, NewerVersion
-from .records import decoder, to_json
+from .records import decoder, stamp, to_json
 
 DIGITS = slice(-66, -2)
+Row = tuple[int, bytes | bytearray]
 _decode = decoder(Event).decode
+_fresh_hash = sha256().copy  # `sha256()` would look the algorithm up in OpenSSL each time.
 
 
-def seal(events: Sequence[Event], seq: int, head: str, time: datetime, actor: str) -> list[bytes]:
-    """Stamp a commit's events, which nobody else has seen yet, and return their lines."""
-    lines, previous, last = [], head.encode(), seq + len(events)
-    for number, event in enumerate(events, seq + 1):
-        force_setattr(event, "seq", number)
-        force_setattr(event, "time", time)
-        force_setattr(event, "actor", actor)
-        force_setattr(event, "more", last - number)
-        force_setattr(event, "hash", "")
+def seal(events: Sequence[Event], seq: int, head: str, time: datetime, actor: str) -> list[Row]:
+    """Stamp a commit's events, which nobody else has seen yet, and return their rows."""
+    rows: list[Row] = []
+    previous, last = head.encode(), seq + len(events)
+    for event in events:
+        seq += 1
+        stamp(event, "seq", seq)
+        stamp(event, "time", time)
+        stamp(event, "actor", actor)
+        stamp(event, "more", last - seq)
+        stamp(event, "hash", "")
         if not event.reason:
-            force_setattr(event, "reason", "no reason given")
-        hashed = to_json(event)[:-1] + b',"hash":"'
-        digits = sha256(previous + hashed).hexdigest()
-        force_setattr(event, "hash", digits)
+            stamp(event, "reason", "no reason given")
+        line = bytearray(to_json(event))  # The driver binds this type without adapting it.
+        line[-1:] = b',"hash":"'
+        digest = _fresh_hash()
+        digest.update(previous + line)
+        stamp(event, "hash", digits := digest.hexdigest())
         previous = digits.encode()
-        lines.append(b'%b%b"}' % (hashed, previous))
-    return lines
+        line += previous + b'"}'
+        rows.append((seq, line))
+    return rows
 
 
-def checked(lines: Iterable[bytes], seq: int, previous: bytes) -> Iterator[bytes]:
-    """These lines, the first of which is event `seq`, for as long as the chain holds."""
-    for number, line in enumerate(lines, seq):
-        previous = hexlify(sha256(previous + line[:-66]).digest())
+def sound(lines: Sequence[bytes], previous: bytes) -> int:
+    """How many of these lines, from the first, the chain holds for."""
+    for number, line in enumerate(lines):
+        digest = _fresh_hash()
+        digest.update(previous + line[:-66])
+        previous = hexlify(digest.digest())
         if line[-66:] != previous + b'"}':
-            raise damaged(number, "does not match its hash")
-        yield line
+            return number
+    return len(lines)
 
 
 def follows(line: bytes, previous: bytes) -> bool:
-    return line[-66:] == hexlify(sha256(previous + line[:-66]).digest()) + b'"}'
+    return sound([line], previous) == 1
 
 
 def decode(line: bytes) -> Event:
@@ -57,11 +66,22 @@ def decode(line: bytes) -> Event:
     try:
         event: Event = _decode(line)
     except msgspec.DecodeError as error:
-        raise NewerVersion(
-            f"an event is whole, but this numaledger cannot read it ({error}); "
-            "it may be from a newer version"
-        ) from None
+        raise _unreadable(error) from None
     return event
+
+
+def decode_all(lines: Iterable[bytes], read: Callable[[bytes], Any] = _decode) -> list[Any]:
+    try:
+        return list(map(read, lines))
+    except msgspec.DecodeError as error:
+        raise _unreadable(error) from None
+
+
+def _unreadable(error: msgspec.DecodeError) -> NewerVersion:
+    return NewerVersion(
+        f"an event is whole, but this numaledger cannot read it ({error}); "
+        "it may be from a newer version"
+    )
 
 
 def damaged(seq: int, fault: str) -> Damaged:

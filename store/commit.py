@@ -1,9 +1,8 @@
 """Turning a policy's decisions into events: complete each, apply it, and judge the result."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
-from itertools import groupby
-from typing import TypeVar, get_args
+from typing import Any, TypeVar, get_args
 
 from msgspec.structs import replace
 
@@ -25,7 +24,7 @@ from .decisions import (
     Resize,
 )
 from .errors import Invalid, Unsafe
-from .records import EMPTY, conform
+from .records import EMPTY, conform, stamp
 from .request import Request
 from .selectors import Pod
 from .shares import bind_memory, cut_slices
@@ -35,45 +34,42 @@ from .words import cpu_list
 E = TypeVar("E", bound=Event)
 G = TypeVar("G", Allocate, Move, Resize)
 MAX_NESTING = 8
+_EVENTS = list[Event]
 
 
-def settle(accounts: Accounts, decisions: Iterable[Event], time: datetime) -> list[Event]:
+def settle(accounts: Accounts, decisions: Sequence[Event], time: datetime) -> list[Event]:
     """Apply decisions in order, and return the events that record them, not yet stamped.
 
     The rules hold after each one. Only a run of moves and resizes takes effect all at once, which
     lets pods swap. If this raises, the accounts are half changed and must be thrown away.
     """
     events: list[Event] = []
-    for _, run in groupby(map(_own_copy, decisions), is_change):
-        changes = []
-        for decision in run:
-            if type(decision) is Allocate:
-                events += _allocate(accounts, decision, time)
-            elif type(decision) is Release:
-                events += _release(accounts, decision)
-            elif isinstance(decision, Move | Resize):
-                changes.append(decision)
-            elif type(decision) is Reclaim:
-                events += _reclaim(accounts, decision)
-            elif type(decision) is Refuse:
-                events += _refuse(accounts, decision)
-            elif type(decision) is Observe:
-                events += _observe(accounts, decision)
-            elif type(decision) is Configure:
-                events += _configure(accounts, decision)
+    changes: list[Move | Resize] = []
+    for decision in _own_copies(decisions):
+        if type(decision) is Move or type(decision) is Resize:
+            changes.append(decision)
+            continue
         if changes:
             events += _change(accounts, changes)
-    return events
+            changes = []
+        stamp(decision, "time", time)
+        events += _STEPS[type(decision)](accounts, decision)
+    return events + _change(accounts, changes) if changes else events
 
 
 def is_change(event: Event) -> bool:
     return type(event) is Move or type(event) is Resize
 
 
-def _own_copy(decision: Event) -> Event:
-    if type(decision) not in EVENT_TYPES:  # A subclass would be stored under a kind of its own.
-        raise Invalid(f"a value of type {type(decision).__name__} is not a decision")
-    return conform(decision, type(decision))
+def _own_copies(decisions: Sequence[Event]) -> list[Event]:
+    """Checked copies, which the steps complete in place."""
+    for decision in decisions:
+        if type(decision) not in EVENT_TYPES:  # A subclass would be stored under a kind of its own.
+            raise Invalid(f"a value of type {type(decision).__name__} is not a decision")
+    try:
+        return conform(decisions, _EVENTS)
+    except Invalid:  # One by one, to name the bad one. Or they are only too large together.
+        return [conform(decision, type(decision)) for decision in decisions]
 
 
 def _check_nesting(numbers: object, levels: int = MAX_NESTING) -> None:
@@ -85,17 +81,17 @@ def _check_nesting(numbers: object, levels: int = MAX_NESTING) -> None:
             _check_nesting(inner, levels - 1)
 
 
-def _allocate(accounts: Accounts, decision: Allocate, time: datetime) -> list[Event]:
-    request = decision.request.coherent()
+def _allocate(accounts: Accounts, event: Allocate) -> list[Event]:
+    stamp(event, "request", request := event.request.coherent())
     uid, before = request.pod.uid, accounts.poolable
     if uid in accounts.allocations:
         raise already_allocated(accounts.allocations[uid])
-    event = _complete(accounts, replace(decision, request=request, time=time), request)
-    accounts.apply(event)
+    accounts.apply(_complete(accounts, event, request))
     returned = _make_way(accounts, event.cpus.mask, request.pod) if accounts.pools else ()
     if not event.fact:
         rules.check_pod(accounts, accounts.allocations[uid])
-        rules.check_shared_pool(accounts, before & ~accounts.reclaim)
+        if event.cpus.mask:
+            rules.check_shared_pool(accounts, before & ~accounts.reclaim)
         if accounts.choosy:
             rules.check_affinity(accounts, uid)
     return [*returned, event]
@@ -153,31 +149,33 @@ def _complete_change(
 
 def _complete(accounts: Accounts, grant: G, request: Request, held: Allocation | None = None) -> G:
     """Fill in the nodes and withheld CPUs, and the slices and memory unless the policy chose."""
-    topology, cpus = accounts.topology, grant.cpus
+    topology, cpus, nodes = accounts.topology, grant.cpus, grant.numa_nodes
     if request.qos == "dedicated":
         nodes = topology.nodes_of(cpus)
-    elif cpus:
+    elif cpus.mask:
         raise Unsafe(f"{request.pod} is {request.qos}: it runs on a pool and owns no CPUs", "size")
-    else:
-        nodes = tuple(sorted({topology.node(node).id for node in grant.numa_nodes}))
-    containers, memory = grant.containers, grant.memory
-    if request.containers and not containers:
-        containers = cut_slices(topology, request, cpus, held.containers if held else EMPTY)
-    if request.memory and not memory:
-        memory = bind_memory(accounts, nodes or topology.nodes_of(topology.online), request.memory)
-    withheld = topology.siblings(cpus) if request.withholds else NO_CPUS
-    return replace(
-        grant, numa_nodes=nodes, containers=containers, memory=memory, withheld=withheld or NO_CPUS
-    )
+    elif nodes:
+        nodes = tuple(sorted({topology.node(node).id for node in nodes}))
+    stamp(grant, "numa_nodes", nodes)
+    if request.containers and not grant.containers:
+        before = held.containers if held else EMPTY
+        stamp(grant, "containers", cut_slices(topology, request, cpus, before))
+    if request.memory and not grant.memory:
+        homes = nodes or topology.nodes_of(topology.online)
+        stamp(grant, "memory", bind_memory(accounts, homes, request.memory))
+    stamp(grant, "withheld", (request.withholds and topology.siblings(cpus)) or NO_CPUS)
+    return grant
 
 
 def _make_way(accounts: Accounts, granted: int, arrival: object) -> list[Reclaim]:
     return _applied(accounts, take_back(accounts, granted, f"taken back for {arrival}"))
 
 
-def _release(accounts: Accounts, decision: Release) -> list[Event]:
-    held = accounts.allocation(decision.uid)
-    event = replace(decision, cpus=held.cpus, numa_nodes=held.numa_nodes, pod=_name(held))
+def _release(accounts: Accounts, event: Release) -> list[Event]:
+    held = accounts.allocation(event.uid)
+    stamp(event, "cpus", held.cpus)
+    stamp(event, "numa_nodes", held.numa_nodes)
+    stamp(event, "pod", _name(held))
     accounts.apply(event)
     if held.request.qos == "reclaimed":
         return [event, *_applied(accounts, dissolve(accounts))]
@@ -251,3 +249,13 @@ def _name(held: Allocation) -> Pod:
     """The pod without its labels, which its allocate event has."""
     pod = held.request.pod
     return Pod(pod.uid, pod.namespace, pod.name) if pod.labels else pod
+
+
+_STEPS: Mapping[type, Callable[[Accounts, Any], Sequence[Event]]] = {
+    Allocate: _allocate,
+    Release: _release,
+    Reclaim: _reclaim,
+    Refuse: _refuse,
+    Observe: _observe,
+    Configure: _configure,
+}

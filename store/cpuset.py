@@ -87,7 +87,7 @@ class CpuSet(Set[int]):
         return CpuSet.from_mask, (self.mask,)
 
     def __str__(self) -> str:
-        return _as_list(self.mask)
+        return as_list(self.mask)
 
     def __repr__(self) -> str:
         return f"CpuSet({str(self)!r})"
@@ -103,6 +103,11 @@ def bits(mask: int) -> Iterator[int]:
         lowest = mask & -mask
         yield lowest.bit_length() - 1
         mask ^= lowest
+
+
+def runs(mask: int) -> Iterator[tuple[int, int]]:
+    """The first and last of each run of bits that are set."""
+    return zip(bits(mask & ~(mask << 1)), bits(mask & ~(mask >> 1)), strict=True)
 
 
 def union(sets: Iterable[CpuSet]) -> CpuSet:
@@ -123,6 +128,5 @@ def _within_limit(cpu: int) -> int:
 
 
 @lru_cache(maxsize=4096)
-def _as_list(mask: int) -> str:
-    runs = zip(bits(mask & ~(mask << 1)), bits(mask & ~(mask >> 1)), strict=True)
-    return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
+def as_list(mask: int) -> str:
+    return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in runs(mask))

@@ -35,7 +35,7 @@ class Database:
         self._reading = threading.Lock()
         if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises if it may not look)
             raise NotALedger(f"there is no ledger at {path}")
-        self._inode = path.stat().st_ino
+        self._name, self._inode = bytes(path), path.stat().st_ino
         engine = create_engine(
             URL.create("sqlite", database=path.as_uri(), query={"uri": "true", "mode": "rw"}),
             poolclass=NullPool,
@@ -173,13 +173,15 @@ class Database:
 
     def _check_in_place(self) -> None:
         """SQLite would go on committing to a file that has lost its name, and all would be lost."""
-        with suppress(OSError):
-            if self.path.stat().st_ino == self._inode:
-                return
-        raise StorageFailed(
-            f"{self.path} was deleted, moved or replaced, so nothing was written; "
-            "what it held can still be exported through this process"
-        )
+        try:
+            in_place = os.stat(self._name).st_ino == self._inode  # noqa: PTH116 (it is quicker)
+        except OSError:
+            in_place = False
+        if not in_place:
+            raise StorageFailed(
+                f"{self.path} was deleted, moved or replaced, so nothing was written; "
+                "what it held can still be exported through this process"
+            )
 
     def _revision(self) -> str:
         if self._is_empty():  # Asked first, since another process may be creating it.

@@ -1,4 +1,4 @@
-"""What history can be filtered by, and which of those subjects an event has."""
+"""What history can be filtered by, and whether an event passes."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -6,9 +6,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from .cpuset import MAX_CPUS, bits
-from .decisions import KINDS, Allocate, Event, Move, Observe, Reclaim, Release, Resize
-from .errors import Invalid
+from .cpuset import MAX_CPUS
+from .decisions import Allocate, Event, Move, Observe, Reclaim, Release, Resize
 from .records import Record
 from .request import NodeId, Text
 
@@ -35,17 +34,6 @@ class Filter(Record, frozen=True, kw_only=True):
     def kinds(self) -> tuple[str, ...]:
         return (self.kind,) if isinstance(self.kind, str) else self.kind
 
-    def wanted(self) -> list[list[str]]:
-        """The `subjects` that an event must have: one from each list."""
-        for kind in set(self.kinds) - set(KINDS):
-            raise Invalid(f"no event has the kind {kind!r}; there are {', '.join(KINDS)}")
-        fields = ("namespace", "name", "cpu", "numa", "actor")
-        given = [[f"{f}={value}"] for f in fields if (value := getattr(self, f)) is not None]
-        if self.pod is not None:  # Any of its slashes may be the one that ends the namespace.
-            names = [self.pod[at + 1 :] for at, char in enumerate(self.pod) if char == "/"]
-            given.append([f"uid={self.pod}", *(f"name={name}" for name in names)])
-        return [*given, [f"kind={kind}" for kind in self.kinds]] if self.kinds else given
-
     def passes(self, event: Event) -> bool:
         pod = event.pod
         return (
@@ -69,25 +57,7 @@ def touched(event: Event) -> tuple[int, Sequence[int]]:
         cpus = event.cpus | event.withheld | event.previous
         return cpus.mask, event.numa_nodes + event.previous_nodes
     if type(event) is Reclaim:
-        return (event.cpus | event.previous).mask, [event.numa_node]
+        return (event.cpus | event.previous).mask, (event.numa_node,)
     if type(event) is Observe:
         return (event.wanted | (event.cpus or ())).mask, ()
     return 0, ()
-
-
-def subjects(events: Sequence[Event]) -> set[str]:
-    """All that a filter could find these events by."""
-    cpus, nodes = 0, set[int]()
-    for mask, node_ids in map(touched, events):
-        cpus |= mask
-        nodes.update(node_ids)
-    pods = [pod for event in events if (pod := event.pod)]
-    return {
-        *(f"kind={kind.__name__.lower()}" for kind in set(map(type, events))),
-        *(f"actor={actor}" for actor in {event.actor for event in events}),
-        *(f"namespace={namespace}" for namespace in {pod.namespace for pod in pods}),
-        *[f"uid={pod.uid}" for pod in pods],
-        *[f"name={pod.name}" for pod in pods],
-        *[f"cpu={cpu}" for cpu in bits(cpus)],
-        *[f"numa={node}" for node in nodes],
-    }

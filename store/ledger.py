@@ -3,9 +3,8 @@
 import os
 import pwd
 import socket
-import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Self
@@ -14,12 +13,12 @@ from msgspec.structs import replace
 
 from . import chain
 from .accounts import Accounts
-from .calls import Call, Commit, Policy, decisions_of
+from .calls import Call, Commit, Policy
 from .commit import settle
 from .cpuset import NO_CPUS, CpuSet
 from .database import Database
 from .decisions import SETTINGS, Configure, Event
-from .errors import Invalid, NotFound, Pruned
+from .errors import Invalid, NotFound
 from .filters import Filter
 from .history import History
 from .log import Log
@@ -28,8 +27,8 @@ from .replay import Replayer
 from .state import State
 from .times import aware
 from .topology import Topology
+from .writer import Clock, Writer
 
-Clock = Callable[[], datetime]
 TIMEOUT_SECONDS = 5.0
 _now: Clock = partial(datetime.now, UTC)
 
@@ -42,8 +41,8 @@ class Ledger:
         self._database = database
         self._log = Log(database)
         self._replayer, self._history = Replayer(self._log), History(self._log)
-        self._latest: State | None = None
-        self._publishing = threading.Lock()
+        self._writer = Writer(self._log, self._replayer, self._history, clock)
+        self._usual = Call(actor)
 
     @classmethod
     def create(
@@ -63,8 +62,8 @@ class Ledger:
         first = first.amended({"node": socket.gethostname(), **settings})
         accounts, time = Accounts.before(first), aware(clock())
         actor = Call(actor or local_user()).checked().actor
-        lines = chain.seal(settle(accounts, [first], time), 0, accounts.head, time, actor)
-        return cls(Database.create(path, timeout, Log.insert(1, lines)), actor, clock)
+        rows = chain.seal(settle(accounts, [first], time), 0, accounts.head, time, actor)
+        return cls(Database.create(path, timeout, Log.insert(rows)), actor, clock)
 
     @classmethod
     def open(
@@ -91,7 +90,7 @@ class Ledger:
     @property
     def state(self) -> State:
         """The node now, with every commit that any process has finished."""
-        return self._caught_up(locked=False)
+        return self._writer.caught_up()
 
     @property
     def seq(self) -> int:
@@ -106,7 +105,7 @@ class Ledger:
     def state_at(self, moment: int | datetime) -> State:
         """The node just after a seq, or at a time."""
         seq = self.seq_at(moment)
-        if (latest := self._latest) and latest.seq == seq:
+        if (latest := self._writer.latest) and latest.seq == seq:
             return latest
         return State(self._replayer.at(self._replayer.end_of_step(seq)))
 
@@ -142,84 +141,22 @@ class Ledger:
 
     def append(self, *decisions: Event, **options: Any) -> Commit:
         """Commit all of these decisions or none. `options` are the fields of `Call`."""
-        return self._commit(Call(**{"actor": self.actor, **options}), _given, decisions)
+        return self._writer.append(self._call(options), decisions)
 
     def decide(self, policy: Policy, *arguments: object, **options: Any) -> Commit:
         """Commit `policy(state, *arguments)`, with no other write in between.
 
         A refusal is recorded, and then raised as `Refused`.
         """
-        call = Call(**{"actor": self.actor, **options})
-        return self._commit(call, policy, arguments).unless_refused()
+        return self._writer.decide(self._call(options), policy, arguments).unless_refused()
 
     def configure(self, *, reason: str = "", **changes: Any) -> Commit:
         """Record the `SETTINGS` that differ from those in force, if any. Takes options too."""
         options = {name: changes.pop(name) for name in Call.__struct_fields__ if name in changes}
         return self.decide(_reconfigure, changes, reason, **options)
 
-    def _commit(self, call: Call, policy: Policy, arguments: tuple[object, ...]) -> Commit:
-        call.checked()
-        if call.dry_run:
-            call.check_fresh(state := self.state)
-            decisions = decisions_of(policy, state, arguments)
-            return Commit(*state.preview(decisions), decisions)
-        if not self._latest:
-            self._caught_up(locked=False)  # The first load is slow, so it keeps no writer waiting.
-        self._database.lock.acquire(self._database.timeout)
-        try:
-            key = call.idempotency_key
-            if key and (receipt := self._log.recall(call.actor, key)):
-                call.check_same(receipt, policy, arguments)
-                events = list(self._log.events(receipt.first_seq, receipt.last_seq))
-                return Commit(events, self.state_at(receipt.last_seq), events)
-            return self._write(call, policy, arguments)
-        finally:
-            self._database.lock.release()
-
-    def _write(self, call: Call, policy: Policy, arguments: tuple[object, ...]) -> Commit:
-        """Catch up, decide, check and commit, and only then change memory."""
-        call.check_fresh(state := self._caught_up(locked=True))
-        decisions = decisions_of(policy, state, arguments)
-        accounts = state._accounts.copy()
-        seq, time = accounts.seq, max(aware(self.clock()), accounts.time)
-        if events := settle(accounts, decisions, time):
-            lines = chain.seal(events, seq, accounts.head, time, call.actor)
-            accounts.advance(events)
-            self._log.append(seq + 1, lines, call.receipt(policy, arguments, seq + 1, accounts.seq))
-            state = self._publish(accounts)
-            self._history.committed(events)
-            self._replayer.committed(seq, accounts)
-        return Commit(events, state, decisions)
-
-    def _caught_up(self, locked: bool) -> State:
-        known = self._latest  # Read first: it can then be behind the head, but never past it.
-        head = self._log.head(locked)
-        if known and head == known.seq:
-            return known
-        if known and head < known.seq:
-            raise chain.damaged(head + 1, "is missing")
-        try:
-            if known:
-                return self._publish(self._replayer.catch_up(known._accounts, head))
-            return self._loaded(head)
-        except Pruned:  # Another process cut off the events that we were to start from.
-            return self._loaded(self._log.head(locked))
-
-    def _loaded(self, head: int) -> State:
-        accounts = self._replayer.at(head)
-        self._history.check_tail()
-        return self._publish(accounts)
-
-    def _publish(self, accounts: Accounts) -> State:
-        state = State(accounts)
-        with self._publishing:
-            if not self._latest or self._latest.seq < accounts.seq:
-                self._latest = state
-        return state
-
-
-def _given(state: State, *decisions: Event) -> Iterable[Event]:
-    return decisions
+    def _call(self, options: Mapping[str, Any]) -> Call:
+        return replace(self._usual, **options).checked() if options else self._usual
 
 
 def _reconfigure(state: State, changes: Mapping[str, Any], reason: str) -> Configure | None:

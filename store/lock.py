@@ -29,17 +29,19 @@ class WriteLock:
         self._turn_ends = 0.0
         self._closed = False
 
-    def acquire(self, timeout: float) -> None:
+    def acquire(self, timeout: float, since: float = 0) -> None:
+        """The time limit runs from now, or from `since` if the caller has waited already."""
         now = monotonic()
+        since = since or now
         in_turn = now < self._turn_ends and self._threads.acquire(False)
         if not in_turn:
-            self._wait_for_threads(now, timeout)
+            self._wait_for_threads(since, timeout)
         try:
             lock, turnstile = self._files or self._open()
             if not (in_turn and _try(lock)):
-                self._wait(turnstile, now, timeout)
+                self._wait(turnstile, since, timeout)
                 try:
-                    self._wait(lock, now, timeout)
+                    self._wait(lock, since, timeout)
                 finally:
                     fcntl.flock(turnstile, fcntl.LOCK_UN)
                 self._turn_ends = monotonic() + TURN_SECONDS
@@ -82,21 +84,21 @@ class WriteLock:
         return self._files
 
     def _wait_for_threads(self, since: float, timeout: float) -> None:
-        if not self._thread_turnstile.acquire(timeout=timeout):
-            raise self._busy(timeout)
+        if not self._thread_turnstile.acquire(timeout=max(0, since + timeout - monotonic())):
+            raise self.busy(timeout)
         try:
             if not self._threads.acquire(timeout=max(0, since + timeout - monotonic())):
-                raise self._busy(timeout)
+                raise self.busy(timeout)
         finally:
             self._thread_turnstile.release()
 
     def _wait(self, file: int, since: float, timeout: float) -> None:
         while not _try(file):
             if monotonic() >= since + timeout:
-                raise self._busy(timeout)
+                raise self.busy(timeout)
             sleep(POLL_SECONDS)
 
-    def _busy(self, timeout: float) -> Busy:
+    def busy(self, timeout: float) -> Busy:
         return Busy(
             f"another writer has held {self._ledger.name} for over {timeout:g} s, so nothing was "
             "written; try again, or look for a policy that hangs"

@@ -2,7 +2,7 @@
 
 import itertools
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from sqlalchemy import Integer, LargeBinary, bindparam, cast, column, func, insert, select
 
@@ -81,10 +81,11 @@ class Log:
 
     def lines(self, first: int, last: int) -> Iterator[bytes]:
         """Events `first` to `last` as stored, ending in `Damaged` at the first that is not."""
-        if first > last:
-            return iter(())
-        chunks = (self._rows(n, min(last, n + CHUNK - 1)) for n in range(first, last + 1, CHUNK))
-        return chain.checked(itertools.chain.from_iterable(chunks), first, self.hash_at(first - 1))
+        return itertools.chain.from_iterable(self.chunks(first, last))
+
+    def chunks(self, first: int, last: int) -> Iterator[list[bytes]]:
+        """`lines`, many at a time. A start that was pruned fails now, not when they are read."""
+        return self._chunks(first, last, self.hash_at(first - 1)) if first <= last else iter(())
 
     def events(self, first: int, last: int) -> Iterator[Event]:
         return map(chain.decode, self.lines(first, last))
@@ -97,15 +98,15 @@ class Log:
                 return base.head.encode()
             raise self.pruned(f"event {seq + 1}") from None
 
-    def append(self, seq: int, lines: Sequence[bytes], receipt: Receipt | None = None) -> None:
-        if receipt:
-            self.database.write(self.insert(seq, lines), (_REMEMBER, [receipt]))
+    def append(self, rows: Sequence[chain.Row], receipts: Sequence[Receipt] = ()) -> None:
+        if receipts:
+            self.database.write((_APPEND, rows), (_REMEMBER, receipts))
         else:
-            self.database.write(self.insert(seq, lines))
+            self.database.write((_APPEND, rows))
 
     @staticmethod
-    def insert(seq: int, lines: Sequence[bytes]) -> Insert:
-        return _APPEND, list(enumerate(lines, seq))
+    def insert(rows: Sequence[chain.Row]) -> Insert:
+        return _APPEND, rows
 
     def recall(self, actor: str, key: str) -> Receipt | None:
         return next(map(Receipt._make, self.database.read(_RECALL, actor, key)), None)
@@ -120,14 +121,29 @@ class Log:
         while batch := list(itertools.islice(receipts, CHUNK)):
             self.database.write((_REMEMBER, batch))
 
-    def _rows(self, first: int, last: int) -> Iterator[bytes]:
+    def _chunks(self, seq: int, last: int, previous: bytes) -> Iterator[list[bytes]]:
+        for first in range(seq, last + 1, CHUNK):
+            for lines in self._rows(first, min(last, first + CHUNK - 1)):
+                if (sound := chain.sound(lines, previous)) < len(lines):
+                    yield lines[:sound]
+                    raise chain.damaged(self._culprit(seq + sound), "does not match its hash")
+                yield lines
+                seq, previous = seq + sound, lines[-1][chain.DIGITS]
+
+    def _culprit(self, seq: int) -> int:
+        """A read that starts just after a damaged event finds its first one wrong."""
+        if seq - 1 > self.floor() and not chain.follows(self._row(seq - 1), self.hash_at(seq - 2)):
+            return seq - 1
+        return seq
+
+    def _rows(self, first: int, last: int) -> Iterable[list[bytes]]:
         try:
             rows = [body for (body,) in self.database.read(_RANGE, first, last)]
         except Damaged:
             rows = []
         if len(rows) == last - first + 1 and all(rows):
-            return iter(rows)
-        return map(self._row, range(first, last + 1))  # One by one, to name the bad one.
+            return [rows]
+        return ([self._row(seq)] for seq in range(first, last + 1))  # To name the bad one.
 
     def _is_lost(self, seq: int) -> bool:
         try:

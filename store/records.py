@@ -1,19 +1,20 @@
 """Frozen records and their JSON form."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from functools import cache
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, TypeVar
 
 import msgspec
 from msgspec import inspect
 from msgspec.structs import force_setattr
 
-from .cpuset import CpuSet
+from .cpuset import CpuSet, as_list
 from .errors import Invalid
 
 T = TypeVar("T")
 MAX_RECORD_BYTES = 4 * 2**20
+stamp = force_setattr  # Sets a field of a record that nobody else has seen yet.
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -46,12 +47,12 @@ def freeze(record: msgspec.Struct, *fields: str) -> None:
     for field in fields:
         value = getattr(record, field)
         if type(value) is dict:
-            force_setattr(record, field, FrozenDict(value) if value else EMPTY)
+            stamp(record, field, FrozenDict(value) if value else EMPTY)
 
 
 def _to_plain(value: object) -> object:
     if type(value) is CpuSet:
-        return str(value)
+        return as_list(value.mask)
     if isinstance(value, Mapping):
         return dict(value)
     raise TypeError(f"a {type(value).__name__} cannot be stored")
@@ -81,7 +82,7 @@ def conform(value: object, shape: type[T]) -> T:
     try:
         if len(encoded := to_json(value)) > MAX_RECORD_BYTES:
             raise ValueError(f"it is over {MAX_RECORD_BYTES >> 20} MiB as JSON")
-        copy: T = decoder(cast(Hashable, shape)).decode(encoded)
+        copy: T = decoder(shape).decode(encoded)  # type: ignore[arg-type]
     except (msgspec.MsgspecError, TypeError, ValueError, OverflowError, RecursionError) as error:
         message = str(error).replace("`$.", "`").replace("Object contains ", "")
         if wrong := re.search(r"enum value .* at `.*?(\w+)`$", message):

@@ -138,7 +138,7 @@ def _first_damage(log: Log) -> tuple[int, Damaged]:
 def _continue(log: Log, lines: Iterable[bytes], how: str, old: Log | None) -> State:
     seq, lines = log.floor(), iter(lines)
     while batch := list(islice(lines, 8 * CHUNK)):
-        log.append(seq + 1, batch)
+        log.append(list(enumerate(batch, seq + 1)))
         seq += len(batch)
     if old:
         with suppress(Damaged):  # A lost key makes a retry look new; it is no reason to stop.
@@ -150,7 +150,7 @@ def _continue(log: Log, lines: Iterable[bytes], how: str, old: Log | None) -> St
     reason = f"{how}: continues log {config.log_id} after its event {seq}"
     event = replace(config, log_id=str(uuid.uuid4()), fact=False, reason=reason)
     time = max(datetime.now(UTC), accounts.time)
-    log.append(seq + 1, chain.seal([event], seq, accounts.head, time, local_user()))
+    log.append(chain.seal([event], seq, accounts.head, time, local_user()))
     return State(Replayer(log).forward(accounts, seq + 1))
 
 

@@ -1,7 +1,6 @@
 """From the log to the accounts at any seq, by way of snapshots."""
 
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Sequence
 
 import msgspec
 
@@ -10,8 +9,9 @@ from .accounts import Accounts, Snapshot
 from .cache import Cache
 from .commit import is_change
 from .decisions import Configure, Event
-from .log import CHUNK, Log
+from .log import Log
 from .records import decoder, to_json
+from .skimming import apply, skim
 
 SNAPSHOT_EVERY = 1024
 
@@ -45,7 +45,7 @@ class Replayer:
 
     def forward(self, accounts: Accounts, seq: int) -> Accounts:
         """Change these accounts into those at `seq`."""
-        return fold(accounts, self._log.events(accounts.seq + 1, seq))
+        return skim(accounts, self._log.chunks(accounts.seq + 1, seq))
 
     def end_of_step(self, seq: int) -> int:
         """Moves that took effect together have no state between them."""
@@ -83,13 +83,7 @@ class Replayer:
         return Accounts(snapshot) if snapshot.head.encode() == self._log.hash_at(seq) else None
 
 
-def fold(accounts: Accounts, events: Iterable[Event]) -> Accounts:
-    events = iter(events)
-    while chunk := list(islice(events, CHUNK)):
-        for event in chunk:
-            try:
-                accounts.apply(event)
-            except KeyError:
-                raise chain.damaged(event.seq, "names a pod that has no allocation") from None
-        accounts.advance(chunk)
+def fold(accounts: Accounts, events: Sequence[Event]) -> Accounts:
+    apply(accounts, events)
+    accounts.advance(events)
     return accounts

@@ -107,16 +107,14 @@ class Request(Record, frozen=True):
         return self if type(self.cpus) is int else replace(self, cpus=int(self.cpus))
 
     def _check_pooled(self) -> None:
-        dedicated_only = {
-            "numa: exclusive": self.numa == "exclusive",
-            f"cores: {self.cores}": self.cores != "pack",
-            "containers": self.containers,
-            "lend": self.lend,
-            "isolated": self.isolated,
-        }
-        for setting, given in dedicated_only.items():
-            if given:
-                raise Invalid(f"{setting} is for dedicated pods, and {self.pod} is {self.qos}")
+        if setting := (
+            (self.numa == "exclusive" and "numa: exclusive")
+            or (self.cores != "pack" and f"cores: {self.cores}")
+            or (self.containers and "containers")
+            or (self.lend and "lend")
+            or (self.isolated and "isolated")
+        ):
+            raise Invalid(f"{setting} is for dedicated pods, and {self.pod} is {self.qos}")
         if not self.numa:
             raise Invalid(f"numa names no node for {self.pod}")
 

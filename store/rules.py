@@ -40,7 +40,8 @@ def check_lendable(accounts: Accounts) -> None:
 
 def faults(accounts: Accounts, allocation: Allocation) -> Iterator[Unsafe]:
     """What is wrong with the CPUs and memory that a pod holds."""
-    request, pod, given = allocation.request, allocation.request.pod, len(allocation.cpus)
+    request, pod = allocation.request, allocation.request.pod
+    given = allocation.cpus.mask.bit_count()
     mask = allocation.cpus.mask | allocation.withheld.mask
     if mask & (accounts.contested | ~accounts.grantable) or request.isolated:
         yield from _cpu_faults(accounts, allocation)
@@ -50,7 +51,13 @@ def faults(accounts: Accounts, allocation: Allocation) -> Iterator[Unsafe]:
         yield Unsafe(f"{pod} asks for {count(request.cpus, 'CPU')} and was given {given}", "size")
     if request.containers or allocation.containers:
         yield from _slice_faults(allocation)
-    asked, bound = request.memory or 0, sum(allocation.memory.values())
+    if request.memory or allocation.memory:
+        yield from _memory_faults(accounts, allocation)
+
+
+def _memory_faults(accounts: Accounts, allocation: Allocation) -> Iterator[Unsafe]:
+    pod, asked = allocation.pod, allocation.request.memory or 0
+    bound = sum(allocation.memory.values())
     if asked != bound:
         yield Unsafe(f"{pod} asks for {in_bytes(asked)} and was given {in_bytes(bound)}", "size")
     for node, amount in allocation.memory.items():

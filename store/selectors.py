@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from .errors import Invalid
-from .records import EMPTY, Record, freeze
+from .records import EMPTY, FrozenDict, Record, freeze, stamp
 
 Name = Annotated[str, Meta(min_length=1, max_length=253)]
 LabelKey = Annotated[str, Meta(min_length=1, max_length=317)]
@@ -24,8 +24,8 @@ class Pod(Record, frozen=True):
     labels: Labels = EMPTY
 
     def __post_init__(self) -> None:
-        if self.labels is not EMPTY:
-            freeze(self, "labels")
+        if type(self.labels) is dict:
+            stamp(self, "labels", FrozenDict(self.labels) or EMPTY)
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"

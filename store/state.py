@@ -28,7 +28,7 @@ class State:
     _accounts: Accounts
 
     def __init__(self, accounts: Accounts) -> None:
-        self.__dict__["_accounts"] = accounts
+        object.__setattr__(self, "_accounts", accounts)
 
     @staticmethod
     def empty(topology: Topology, reserved: CpuSet = NO_CPUS) -> "State":
@@ -189,7 +189,7 @@ class State:
     def preview(self, decisions: Iterable[Event]) -> "tuple[list[Event], State]":
         """`after`, with the events that a commit would write."""
         accounts = self._accounts.copy()
-        settled = enumerate(settle(accounts, decisions, self.time), self.seq + 1)
+        settled = enumerate(settle(accounts, [*decisions], self.time), self.seq + 1)
         events = [replace(event, seq=seq, time=self.time, hash="") for seq, event in settled]
         if events:
             accounts.advance(events)

@@ -70,7 +70,7 @@ class Topology(Record, frozen=True, omit_defaults=False, dict=True):
     def nodes_of(self, cpus: CpuSet) -> tuple[int, ...]:
         """The ids of the NUMA nodes that hold any of these CPUs."""
         mask = cpus.mask
-        return tuple([node.id for node in self.cpu_nodes if node.cpus.mask & mask])
+        return tuple([node_id for node_id, own in self._node_masks if own & mask])
 
     def cpus_on(self, node_ids: Iterable[int]) -> CpuSet:
         return union(self._nodes[node_id].cpus for node_id in node_ids if node_id in self._nodes)
@@ -141,6 +141,10 @@ class Topology(Record, frozen=True, omit_defaults=False, dict=True):
     def threads_per_core(self) -> int:
         """The size of the largest core."""
         return max(map(len, self.cores))
+
+    @cached_property
+    def _node_masks(self) -> list[tuple[int, int]]:
+        return [(node.id, node.cpus.mask) for node in self.cpu_nodes]
 
     @cached_property
     def _nodes(self) -> dict[int, NumaNode]:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from itertools import count
 
 from numaledger import Allocate, CpuSet, Ledger, Release
-from numaledger.store import history, replay
+from numaledger.store import index, replay
 from tests.builders import S8, request
 from tests.store.steps import give
 
@@ -81,7 +81,7 @@ def take_turn(state, uid):
 
 
 def write_until_killed(path, name, acknowledgements):
-    replay.SNAPSHOT_EVERY, history.BLOCK = 32, 16
+    replay.SNAPSHOT_EVERY, index.BLOCK = 32, 16
     rng, file = random.Random(name), os.open(acknowledgements, os.O_WRONLY | os.O_APPEND)
     ledger = Ledger.open(path, actor=name, timeout=30)
     for turn in count():

@@ -5,7 +5,7 @@ from hashlib import sha256
 import pytest
 
 from numaledger import Damaged, Ledger, NewerVersion, Release
-from numaledger.store import history, replay
+from numaledger.store import index, replay
 from tests.builders import S8
 from tests.store.steps import churn, give, minute, run_sql
 
@@ -16,7 +16,7 @@ PAGE = 4096
 def path(tmp_path, monkeypatch):
     """A closed ledger whose event n is from minute n, with a snapshot at 40 and at 80, of 100."""
     monkeypatch.setattr(replay, "SNAPSHOT_EVERY", 40)
-    monkeypatch.setattr(history, "BLOCK", 16)
+    monkeypatch.setattr(index, "BLOCK", 16)
     clock = map(minute, range(1, 101)).__next__
     with Ledger.create(tmp_path / "node.db", S8, clock=clock) as ledger:
         ledger.append(give("a", "2,6"))

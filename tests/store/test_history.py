@@ -9,19 +9,23 @@ from itertools import combinations, count
 import pytest
 
 from numaledger import (
+    Allocate,
     CpuSet,
+    Damaged,
     Invalid,
     Ledger,
     LedgerError,
     Move,
     NotFound,
     Observe,
+    Pod,
     Reclaim,
     Refuse,
     Release,
+    Request,
     Resize,
 )
-from numaledger.store import history, log, replay
+from numaledger.store import index, log, replay, summaries
 from numaledger.store.decisions import KINDS
 from numaledger.store.times import parse_moment, parse_time
 from tests.builders import D16, request
@@ -30,8 +34,8 @@ from tests.store.steps import churn, give, minute, run_sql
 
 @pytest.fixture(autouse=True)
 def _small_blocks(monkeypatch):
-    monkeypatch.setattr(history, "BLOCK", 8)
-    monkeypatch.setattr(history, "BLOCKS_READ", 3)
+    monkeypatch.setattr(index, "BLOCK", 8)
+    monkeypatch.setattr(summaries, "MOST_BLOCKS_READ", 3)
     monkeypatch.setattr(log, "CHUNK", 5)
     monkeypatch.setattr(replay, "SNAPSHOT_EVERY", 16)
 
@@ -224,3 +228,21 @@ def test_an_ambiguous_or_impossible_time_names_its_cause(text, cause):
 
 def test_a_moment_is_a_seq_or_a_time():
     assert (parse_moment("15"), parse_moment("2027-01-31T12:00Z")) == (15, minute(0))
+
+
+def test_a_pod_is_found_whatever_slashes_its_uid_and_names_hold(ledger):
+    pod = Pod("u/1", "a/b", "c/d")
+    ledger.append(Allocate(Request(pod, 1, "shared")))
+    churn(ledger, 20)
+    for filters in ({"pod": "u/1"}, {"pod": "a/b/c/d"}, {"name": "c/d"}, {"namespace": "a/b"}):
+        assert [event.pod for event in ledger.events(**filters)] == [pod]
+    assert not [*ledger.events(pod="1"), *ledger.events(name="d")]
+
+
+def test_a_search_names_the_damaged_event_and_not_the_one_after_it(ledger):
+    churn(ledger, 11)
+    ledger.append(give("rare", "7"))
+    churn(ledger, 20)
+    run_sql(ledger.path, "UPDATE events SET body = x'00' WHERE seq = 11")
+    with pytest.raises(Damaged, match="event 11 is damaged"):
+        list(ledger.events(pod="rare"))

@@ -28,7 +28,7 @@ from numaledger import (
     Term,
     Unsafe,
 )
-from numaledger.store import history, replay
+from numaledger.store import index, replay
 from numaledger.store.decisions import KINDS
 from numaledger.store.shapes import GIB
 from tests.builders import D16, request
@@ -264,7 +264,7 @@ def folder():
 
 def test_the_store_accepts_exactly_what_the_model_does(folder, monkeypatch):
     monkeypatch.setattr(replay, "SNAPSHOT_EVERY", 3)
-    monkeypatch.setattr(history, "BLOCK", 4)
+    monkeypatch.setattr(index, "BLOCK", 4)
     paths, seen = (folder / f"{number}.db" for number in count()), Counter()
     run_state_machine_as_test(
         lambda: Node(next(paths), seen), settings=settings(max_examples=80, stateful_step_count=60)

@@ -1,0 +1,122 @@
+"""Which of a block's events are about what, packed into a few rows that are quick to search.
+
+Each block has one row for each topic, so a row that is missing is known to be lost. Words are
+spread over the topics by their hash. A collision only makes a search look at an event in vain.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from struct import pack, unpack
+from typing import NamedTuple
+from zlib import crc32
+
+from .cpuset import bits
+from .decisions import KINDS, Event
+from .errors import Invalid
+from .filters import Filter, touched
+
+BLOCK = 1024
+# A pod is in few events, so it gets an entry for each: the top of its hash, over the position.
+POD_TOPICS, POSITION = 16, 1023
+# Any other word may be in many, so it gets its whole hash, and then a bit for every event.
+WORD_TOPICS, MASK_BYTES = 32, 128
+TOPICS = POD_TOPICS + WORD_TOPICS
+
+
+class Probe(NamedTuple):
+    """Where to look for a word, and how to get the mask of its events out of that row."""
+
+    topic: int
+    search: Callable[[bytes, int], int]
+    key: int
+
+
+def probes(chosen: Filter) -> list[list[Probe]]:
+    """An event that passes is found by one probe of each list. The choosiest come first."""
+    for kind in set(chosen.kinds) - set(KINDS):
+        raise Invalid(f"no event has the kind {kind!r}; there are {', '.join(KINDS)}")
+    keys = _pod_keys([name for name in (chosen.pod, chosen.name) if name is not None])
+    lists = [[Probe(key * POD_TOPICS >> 32, _search_pods, key)] for key in keys]
+    for field in ("cpu", "numa", "namespace", "actor"):
+        if (value := getattr(chosen, field)) is not None:
+            lists.append([_word_probe(f"{field}={value}")])
+    kinds = [_word_probe(f"kind={kind}") for kind in set(chosen.kinds)]
+    return [*lists, kinds] if kinds else lists
+
+
+def rows(events: Sequence[Event]) -> list[bytes]:
+    """One block's row for each topic."""
+    pods = [event.pod for event in events]
+    positions = [position for position, pod in enumerate(pods) if pod]
+    keys = _pod_keys([pod.uid for pod in pods if pod] + [pod.name for pod in pods if pod])
+    entries = sorted(map(int.__or__, keys, positions * 2))
+    packed = pack(f"<{len(entries)}I", *entries)
+    cuts = [4 * bisect_left(entries, (topic << 32) // POD_TOPICS) for topic in range(POD_TOPICS)]
+
+    topics: list[dict[int, int]] = [defaultdict(int) for _ in range(WORD_TOPICS)]
+    for word, mask in _words(events, [pod and pod.namespace for pod in pods]).items():
+        key = crc32(word.encode())
+        topics[key % WORD_TOPICS][key] |= mask
+    return [
+        *(packed[start:end] for start, end in zip(cuts, [*cuts[1:], None], strict=True)),
+        *(
+            pack(f"<{len(masks)}I", *masks)
+            + b"".join([mask.to_bytes(MASK_BYTES) for mask in masks.values()])
+            for masks in topics
+        ),
+    ]
+
+
+def _words(events: Sequence[Event], namespaces: Sequence[object]) -> dict[str, int]:
+    """Each word with the mask of its events. Those that are alike are gathered first."""
+    alike: dict[tuple[type, str, object], int] = defaultdict(int)
+    on_cpus: dict[int, int] = defaultdict(int)
+    on_nodes: dict[Sequence[int], int] = defaultdict(int)
+    bit = 1
+    for event, namespace in zip(events, namespaces, strict=True):
+        alike[type(event), event.actor, namespace] |= bit
+        cpus, nodes = touched(event)
+        if cpus or nodes:
+            on_cpus[cpus] |= bit
+            on_nodes[nodes] |= bit
+        bit <<= 1
+    words: dict[str, int] = defaultdict(int)
+    for (kind, actor, namespace), mask in alike.items():
+        for word in (f"kind={kind.__name__.lower()}", f"actor={actor}", f"namespace={namespace}"):
+            words[word] |= mask
+    for cpus, mask in on_cpus.items():
+        for cpu in bits(cpus):
+            words[f"cpu={cpu}"] |= mask
+    for nodes, mask in on_nodes.items():
+        for node in nodes:
+            words[f"numa={node}"] |= mask
+    return words
+
+
+def _pod_keys(names: Sequence[str]) -> list[int]:
+    """Only what follows the last slash counts, so `shop/db` is found under its pod's name."""
+    return [crc32(name.rpartition("/")[2].encode()) & ~POSITION for name in names]
+
+
+def _word_probe(word: str) -> Probe:
+    key = crc32(word.encode())
+    return Probe(POD_TOPICS + key % WORD_TOPICS, _search_words, key)
+
+
+def _search_pods(row: bytes, key: int) -> int:
+    mask = 0
+    if pack("<I", key)[2:] in row:  # Most rows are ruled out without unpacking them.
+        entries = unpack(f"<{len(row) // 4}I", row)
+        for entry in entries[bisect_left(entries, key) : bisect_left(entries, key + POSITION + 1)]:
+            mask |= 1 << entry - key
+    return mask
+
+
+def _search_words(row: bytes, key: int) -> int:
+    count = len(row) // (4 + MASK_BYTES)
+    keys = unpack(f"<{count}I", row[: 4 * count])
+    if key not in keys:
+        return 0
+    start = 4 * count + MASK_BYTES * keys.index(key)
+    return int.from_bytes(row[start : start + MASK_BYTES])

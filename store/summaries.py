@@ -1,0 +1,74 @@
+"""The stored index: a writer adds each block as it fills, and a reader rebuilds what is lost."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from . import index, tables
+from .cache import Cache
+from .decisions import Event
+from .errors import LedgerError
+from .index import Probe
+from .log import Log
+
+# A row's key is its topic, and then its block's last seq: a search reads rows that lie together.
+TOPIC_STRIDE = 2**48
+MOST_BLOCKS_READ = 128
+EVERY_EVENT = -1
+
+
+class Summaries:
+    """B-tree indexes would slow a batch fourfold; a summary for each block costs little."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._rows = Cache(log.database, tables.summaries)
+        self._recent: list[Event] = []  # The events that this process has just written, in a row.
+
+    def committed(self, events: Sequence[Event]) -> None:
+        """Summarise any block that this commit completes, while holding the lock."""
+        recent, first = self._recent, events[0].seq
+        if recent and recent[-1].seq + 1 != first:
+            recent.clear()
+        recent += events
+        for end in range(end_of_block(first), events[-1].seq + 1, index.BLOCK):
+            known = recent[: end + 1 - recent[0].seq]
+            del recent[: len(known)]
+            self._rows.save(self._summarise(end, known))
+
+    def last(self) -> int:
+        """The end of the latest block if its summary is sound, or 0."""
+        end = self._rows.latest(TOPIC_STRIDE - 1)
+        return end if self._rows.read(end, end) else 0
+
+    def search(self, ends: range, wanted: list[list[Probe]]) -> Iterator[tuple[int, int]]:
+        """Each of these blocks that may hold wanted events, with the mask of those."""
+        size = 4  # A first page is often near.
+        while batch := ends[:size]:
+            ends, size = ends[size:], min(4 * size, MOST_BLOCKS_READ)
+            masks = dict.fromkeys(batch, EVERY_EVENT)
+            for options in wanted:
+                found = dict.fromkeys(masks, 0)
+                for probe in options if masks else ():
+                    self._add(probe, found)
+                masks = {end: both for end, mask in found.items() if (both := mask & masks[end])}
+            yield from masks.items()
+
+    def _add(self, probe: Probe, masks: dict[int, int]) -> None:
+        (topic, search, key), start = probe, probe.topic * TOPIC_STRIDE
+        rows = self._rows.read(start + min(masks), start + max(masks))
+        for end in masks:
+            if (row := rows.get(start + end)) is None:
+                self._rows.repair(rebuilt := self._summarise(end, ()))
+                row = rebuilt.get(topic * TOPIC_STRIDE + end)
+            masks[end] |= EVERY_EVENT if row is None else search(row, key)
+
+    def _summarise(self, end: int, last_ones: Sequence[Event]) -> Mapping[int, bytes]:
+        """A block that cannot be read gets no summary, so a search will look, and say why."""
+        with suppress(LedgerError):
+            events = [*self._log.events(end - index.BLOCK + 1, end - len(last_ones)), *last_ones]
+            return {n * TOPIC_STRIDE + end: row for n, row in enumerate(index.rows(events))}
+        return {}
+
+
+def end_of_block(seq: int) -> int:
+    return seq + -seq % index.BLOCK
