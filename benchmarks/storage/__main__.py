@@ -7,12 +7,15 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks.storage import reads, rest, writes
+from benchmarks.storage import crowds, reads, rest, writes
 from benchmarks.storage.race import OURS, race
 from benchmarks.storage.setting import describe
 from benchmarks.storage.work import Work
 
-SUITES = {"writes": writes.contests, "reads": reads.contests, "rest": rest.contests}
+SUITES = {
+    module.__name__.rpartition(".")[2]: module.contests for module in (writes, crowds, reads, rest)
+}
+MEASURES = {"cpu": "CPU time", "wait": "longest wait"}
 HEADER = """
 Medians of {turns} turns, in µs an operation. A ratio above 1 means that numaledger is faster.
 
@@ -42,9 +45,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
                     for contest in contests:
                         times = race(contest, work.turns)
                         rows(contest.title, {name: times[name].wall for name in times})
-                        if contest.shows_cpu:
-                            cpu = {name: times[name].cpu for name in times}
-                            rows(f"{contest.title}, CPU time", cpu)
+                        if contest.also:
+                            more = {name: getattr(times[name], contest.also) for name in times}
+                            rows(f"{contest.title}, {MEASURES[contest.also]}", more)
         finally:
             gc.unfreeze()
 

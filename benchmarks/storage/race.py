@@ -12,9 +12,9 @@ OURS = "numaledger"
 
 
 class Stopwatch:
-    """Adds up the seconds spent inside `with`."""
+    """Adds up the seconds spent inside `with`. Many writers also say their longest `wait`."""
 
-    wall = cpu = 0.0
+    wall = cpu = wait = 0.0
 
     def __enter__(self) -> None:
         self._started = process_time(), perf_counter()
@@ -36,7 +36,7 @@ class Contest:
     title: str
     per_turn: int
     contestants: Mapping[str, Contestant]
-    shows_cpu: bool = False
+    also: str = ""  # A further field of `Seconds` to show.
 
 
 Contests = Generator[Contest, None, None]  # What they share stays open until the last has run.
@@ -45,6 +45,7 @@ Contests = Generator[Contest, None, None]  # What they share stays open until th
 class Seconds(NamedTuple):
     wall: float
     cpu: float
+    wait: float
 
 
 def race(contest: Contest, turns: int) -> dict[str, Seconds]:
@@ -53,7 +54,7 @@ def race(contest: Contest, turns: int) -> dict[str, Seconds]:
     A median of single operations would hide occasional work, such as snapshots and checkpoints.
     """
     watches = {name: Stopwatch() for name in contest.contestants}
-    means: dict[str, list[tuple[float, float]]] = {name: [] for name in watches}
+    means: dict[str, list[Seconds]] = {name: [] for name in watches}
     with ExitStack() as stack:
         order = deque(
             (name, stack.enter_context(closing(start(watches[name]))))
@@ -65,7 +66,8 @@ def race(contest: Contest, turns: int) -> dict[str, Seconds]:
                 watch.wall = watch.cpu = 0.0
                 for _ in range(contest.per_turn):
                     next(steps)
-                means[name].append((watch.wall / contest.per_turn, watch.cpu / contest.per_turn))
+                count = contest.per_turn
+                means[name].append(Seconds(watch.wall / count, watch.cpu / count, watch.wait))
             order.rotate()
         for name, steps in order:
             check(f"the work that {name} left undone", list(steps), [])

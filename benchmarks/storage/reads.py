@@ -39,7 +39,8 @@ def contests(work: Work) -> Contests:
         replays = {OURS: reading(ledger.replay, holdings_of, held)}
         exports = {OURS: reading(lambda: list(export(ledger)), decision_lines, work.lines)}
         for name, transcoder in sourced.TRANSCODERS.items():
-            app, node = stack.enter_context(sourced.application(work, transcoder)), sourced.Node()
+            app = stack.enter_context(sourced.application(work.path("events.db"), transcoder))
+            node = sourced.Node()
             app.commit(node, map(sourced.fields_of, work.plain))
             get = partial(app.repository.get, node.id)
             replays[name] = reading(get, sourced.Node.holdings, held)

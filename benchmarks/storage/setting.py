@@ -27,7 +27,7 @@ def describe(work: Work) -> Iterator[str]:
     with work.ledger(0) as ledger:
         yield durability(OURS, ledger._database.read_locked)
     for name, transcoder in sourced.TRANSCODERS.items():
-        with sourced.application(work, transcoder) as app:
+        with sourced.application(work.path("events.db"), transcoder) as app:
             yield durability(name, app.query)
 
 

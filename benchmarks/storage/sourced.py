@@ -6,16 +6,17 @@ and the log is read in large sections. It checks only that no CPU has two owners
 
 from collections.abc import Iterable
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 from uuid import UUID
 
 import msgpack
 from eventsourcing.application import Application
 from eventsourcing.domain import Aggregate
-from eventsourcing.persistence import JSONTranscoder, Transcoder
+from eventsourcing.persistence import IntegrityError, JSONTranscoder, Transcoder
 from eventsourcing.utils import get_topic
 
-from benchmarks.storage.work import Holdings, Plain, Work
+from benchmarks.storage.work import Holdings, Plain
 from numaledger import CpuSet
 
 SECTION = 1000
@@ -51,13 +52,12 @@ class Node(Aggregate):
             del node.allocations[self.uid]
             node.owned.difference_update(self.cpus)
 
-    def record(self, fields: Plain) -> None:
+    def judge(self, fields: Plain) -> type[Aggregate.Event]:
         if "request" not in fields:
-            self.trigger_event(self.Released, **fields)
-        elif self.owned.isdisjoint(fields["cpus"]):
-            self.trigger_event(self.Allocated, **fields)
-        else:
+            return self.Released
+        if not self.owned.isdisjoint(fields["cpus"]):
             raise ValueError(f"one of the CPUs {fields['cpus']} has an owner")
+        return self.Allocated
 
     def holdings(self) -> Holdings:
         return {uid: event.cpus for uid, event in self.allocations.items()}
@@ -68,8 +68,20 @@ class Nodes(Application[UUID]):
 
     def commit(self, node: Node, decisions: Iterable[Plain]) -> None:
         for fields in decisions:
-            node.record(fields)
+            node.trigger_event(node.judge(fields), **fields)
         self.save(node)
+
+    def contend(self, node: Node, fields: Plain) -> None:
+        """Commit beside other processes: on a conflict, take in their events and try again."""
+        while True:
+            try:
+                kind, version = node.judge(fields), node.version + 1
+                self.save(event := kind(node.id, version, kind.create_timestamp(), **fields))
+                event.mutate(node)
+                return
+            except (IntegrityError, ValueError):
+                if not [one.mutate(node) for one in self.events.get(node.id, gt=node.version)]:
+                    raise
 
     def query(self, statement: str) -> list[Any]:
         with self.recorder.datastore.transaction(commit=True) as cursor:
@@ -94,10 +106,10 @@ TRANSCODERS: dict[str, type[Transcoder]] = {
 }
 
 
-def application(work: Work, transcoder: type[Transcoder]) -> closing[Nodes]:
+def application(path: Path, transcoder: type[Transcoder]) -> closing[Nodes]:
     settings = {
         "PERSISTENCE_MODULE": "eventsourcing.sqlite",
-        "SQLITE_DBNAME": str(work.path("events.db")),
+        "SQLITE_DBNAME": str(path),
         "TRANSCODER_TOPIC": get_topic(transcoder),
     }
     return closing(Nodes(settings))

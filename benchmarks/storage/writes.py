@@ -5,7 +5,7 @@ from functools import partial
 
 from eventsourcing.persistence import Transcoder
 
-from benchmarks.storage import files, sourced
+from benchmarks.storage import etcd, files, sourced
 from benchmarks.storage.race import OURS, Contest, Contestant, Contests, Steps, Stopwatch, check
 from benchmarks.storage.work import BATCH, EVENTS_PER_TURN, PODS, TOPOLOGY, Work, holdings_of
 from numaledger import Allocate, Ledger, Release
@@ -25,7 +25,9 @@ def appending(work: Work, title: str, size: int, per_turn: int) -> Contest:
         contestants[name] = partial(save, work, transcoder, commits)
     data = [b"\n".join(work.lines[commit]) for commit in commits]
     contestants["bare flush"] = partial(files.flush, work.path("flushed"), data)
-    return Contest(title, per_turn, contestants, shows_cpu=size == 1)
+    if size == 1 and etcd.PROGRAM:
+        contestants["etcd put"] = partial(etcd.put, work.path("etcd"), data)
+    return Contest(title, per_turn, contestants, "cpu" if size == 1 else "")
 
 
 def append(work: Work, commits: Sequence[slice], watch: Stopwatch) -> Steps:
@@ -43,7 +45,7 @@ def save(
 ) -> Steps:
     count, node = commits[-1].stop, sourced.Node()
     given = [sourced.fields_of(event) for event in work.plain[:count]]
-    with sourced.application(work, transcoder) as app:
+    with sourced.application(work.path("events.db"), transcoder) as app:
         app.commit(node, given[:PODS])
         for commit in commits:
             decisions = given[commit]
@@ -98,7 +100,8 @@ def checkpoint(work: Work, timed: Sequence[int], watch: Stopwatch) -> Steps:
     check("the checkpoint", state.stored(), dedicated)
 
 
-def check_reopened(work: Work, closed: Ledger, count: int) -> None:
+def check_reopened(work: Work, closed: Ledger, count: int, passing: int = 0) -> None:
+    """It has the first `count` decisions, and then some `passing` ones that change nothing."""
     with Ledger.open(closed.path) as ledger:
         state = ledger.replay()
-    check("our log", (state.seq, holdings_of(state)), (1 + count, work.holdings(count)))
+    check("our log", (state.seq - passing, holdings_of(state)), (1 + count, work.holdings(count)))

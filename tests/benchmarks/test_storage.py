@@ -3,16 +3,23 @@
 import pytest
 
 pytest.importorskip("eventsourcing")
+pytest.importorskip("grpc")
 pytest.importorskip("msgpack")
 
+from benchmarks.storage import etcd
 from benchmarks.storage.__main__ import main
 
 SOURCED = ["eventsourcing", "eventsourcing, msgpack"]
+ETCD = ["etcd put"] if etcd.PROGRAM else []
 PEERS = {
-    "One durable append": [*SOURCED, "bare flush"],
-    "One durable append, CPU time": [*SOURCED, "bare flush"],
+    "One durable append": [*SOURCED, "bare flush", *ETCD],
+    "One durable append, CPU time": [*SOURCED, "bare flush", *ETCD],
     "A batch of 100": [*SOURCED, "bare flush"],
     "`decide(place, ...)`, a dedicated pod": ["two kubelet checkpoints"],
+    "32 appends from 16 threads": SOURCED,
+    "32 appends from 16 threads, longest wait": SOURCED,
+    "8 appends from 4 processes": SOURCED,
+    "8 appends from 4 processes, longest wait": SOURCED,
     "Replay of 451 events": SOURCED,
     "Export of 451 events": SOURCED,
     "REST assignment of 250 pods, unchanged": ["Flask and marshmallow"],
