@@ -108,7 +108,7 @@ class ApiClient:
 def _load(kubeconfig: str | None) -> Any:
     loaders: Any = config  # They have no type annotations.
     settings = client.Configuration()
-    settings.host, settings.retries, settings.connection_pool_maxsize = "", False, 16
+    settings.host, settings.retries, settings.connection_pool_maxsize = "", False, 64
     try:
         if kubeconfig:
             loaders.load_kube_config(kubeconfig, None, settings, persist_config=False)

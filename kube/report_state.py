@@ -104,7 +104,7 @@ def digest(*words: str) -> str:
 
 
 def masked(request: Request, mask: Callable[..., str] = digest) -> Request:
-    """With digests for the labels of its pod, and for those that its terms name."""
+    """With digests for its labels and its terms' labels, and no more than placement reads."""
 
     def labels(pairs: Collection[tuple[str, str]]) -> dict[str, str]:
         return {mask(key): mask(key, value) for key, value in pairs}
@@ -117,8 +117,11 @@ def masked(request: Request, mask: Callable[..., str] = digest) -> Request:
         pairs = labels(plain.match_labels.items())
         return Term(pairs, expressions, plain.namespaces, plain.zone, plain.required)
 
+    pooled = request.shared_millicpus / 1000 if request.containers else 0
     return replace(
         request,
+        containers=(Container("shared", pooled, shared=True),) if pooled else None,
+        unsupported=(),
         pod=replace(request.pod, labels=labels(request.pod.labels.items())),
         affinity=tuple(map(term, request.affinity)),
         anti_affinity=tuple(map(term, request.anti_affinity)),
@@ -126,15 +129,10 @@ def masked(request: Request, mask: Callable[..., str] = digest) -> Request:
 
 
 def _as_fact(held: Allocation) -> Allocate:
-    """Without what no newcomer depends on. The report names only pods that have CPUs."""
+    """The rest of the report names only the pods that have CPUs, and so does this."""
     request = masked(held.request)
-    pooled = request.shared_millicpus / 1000 if request.containers else 0
-    request = replace(
-        request,
-        pod=request.pod if held.cpus else replace(request.pod, name=request.pod.uid[:8]),
-        containers=(Container("shared", pooled, shared=True),) if pooled else None,
-        unsupported=(),
-    )
+    if not held.cpus:
+        request = replace(request, pod=replace(request.pod, name=request.pod.uid[:8]))
     nodes = () if held.cpus else held.numa_nodes
     return Allocate(
         request, held.cpus, fact=True, managed=held.managed, numa_nodes=nodes, memory=held.memory

@@ -11,7 +11,7 @@ extenders:
     prioritizeVerb: prioritize
     preemptVerb: preempt
     bindVerb: bind
-    weight: 5  # A point of the extender's ten is then worth 50 of a built-in plugin's hundred.
+    weight: 2  # A point of the extender's ten is then worth 20 of a built-in plugin's hundred.
     nodeCacheCapable: true
     httpTimeout: 10s
     ignorable: true  # Its outage stops no scheduling. vetoes.yaml makes its refusals hold.

@@ -1,5 +1,6 @@
 """kube-scheduler's four verbs, in the words of k8s.io/kube-scheduler/extender/v1."""
 
+import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -14,6 +15,7 @@ from .vetoes import Vetoes
 from .view import View
 
 CALL_SECONDS = 2.0
+SECOND_LOOK_SECONDS = 0.025
 VICTIMS = "NodeNameToMetaVictims"
 SETTLED = (404, 409)  # The pod has gone, or is bound already.
 
@@ -38,14 +40,17 @@ class Extender:
 
     def filter(self, arguments: Json) -> Json:
         """Refusals are `Unresolvable`: preemption runs no extender, so it would find no victim."""
-        pod, names = arguments["Pod"], _names(arguments)
-        newcomer, refusals = Newcomer(pod), {}
-        self._vetoes.lift(newcomer.pod.uid)
-        if may_be_refused(newcomer):
-            nodes = self._view.snapshot(names)
-            verdicts = {name: (node, judge(node, newcomer)) for name, node in nodes.items()}
-            self._filtered = Judged(pod, newcomer, verdicts)
-            refusals = {name: one.refusal for name, (_, one) in verdicts.items() if one.refusal}
+        pod, names, start = arguments["Pod"], _names(arguments), time.monotonic()
+        self._filtered = judged = Judged(pod, Newcomer(pod), {})
+        self._vetoes.lift(judged.newcomer.pod.uid)
+        if may_be_refused(judged.newcomer):
+            judged = self._updated(judged, names)
+            # The end of a pod wakes those that wait, and kube-scheduler may hear of it first.
+            if all(verdict.refusal for _, verdict in judged.verdicts.values()):
+                time.sleep(max(0, start + SECOND_LOOK_SECONDS - time.monotonic()))
+                judged = self._updated(judged, names)
+            self._filtered = judged
+        refusals = {name: one.refusal for name, (_, one) in judged.verdicts.items() if one.refusal}
         passed = [name for name in names if name not in refusals]
         return {"NodeNames": passed, "FailedAndUnresolvableNodes": refusals}
 
@@ -53,12 +58,8 @@ class Extender:
         pod, judged = arguments["Pod"], self._filtered
         if not judged or judged.pod != pod:
             judged = Judged(pod, Newcomer(pod), {})
-        scores = []
-        for name, node in self._view.snapshot(_names(arguments)).items():
-            known = judged.verdicts.get(name)
-            verdict = known[1] if known and known[0] is node else judge(node, judged.newcomer)
-            scores.append({"Host": name, "Score": verdict.score})
-        return scores
+        verdicts = self._updated(judged, _names(arguments)).verdicts
+        return [{"Host": name, "Score": verdict.score} for name, (_, verdict) in verdicts.items()]
 
     def preempt(self, arguments: Json) -> Json:
         """Spare the victims on nodes that would refuse the pod even without them."""
@@ -77,6 +78,16 @@ class Extender:
             outcome, error = "failed", str(failure)
         self._binds.labels(outcome).inc()
         return {"Error": error}
+
+    def _updated(self, judged: Judged, names: list[str]) -> Judged:
+        """With a verdict on each of these nodes. Only those that changed are judged again."""
+        verdicts = {}
+        for name, node in self._view.snapshot(names).items():
+            known = judged.verdicts.get(name)
+            if not known or known[0] is not node:
+                known = node, judge(node, judged.newcomer)
+            verdicts[name] = known
+        return judged._replace(verdicts=verdicts)
 
     def _bind(self, arguments: Json) -> tuple[str, str]:
         name, uid, node = arguments["PodName"], arguments["PodUID"], arguments["Node"]

@@ -40,7 +40,8 @@ def safe_in_any_order(node: Outlook, claim: Claim) -> bool:
             if placements > MAX_PLACEMENTS or (not decisions and first.pod.uid in at_risk):
                 return False
             rest = [one for one in waiting if one is not first]
-            if any(one.pod.uid in at_risk for one in rest):
+            # A refusal changes nothing, and that pod is tried again after each of the others.
+            if decisions and any(one.pod.uid in at_risk for one in rest):
                 after = state.after(*decisions)
                 left = tuple(sorted(kinds[one.pod.uid] for one in rest))
                 if (key := (left, _layout(after, kinds))) not in seen:

@@ -27,7 +27,7 @@ from .view import View
 from .watching import Watch
 
 CHORE_SECONDS = 2.0
-PATIENCE_SECONDS = 2.0  # For which a call waits for the first lists, and is then turned away.
+PATIENCE_SECONDS = 3.0  # For which a call waits for the first lists, and is then turned away.
 STARTING_SECONDS = 120.0  # After which no call waits for them.
 MAX_BODY_BYTES = 2**23
 JSON = "application/json"

@@ -15,6 +15,13 @@ def pod(name, cpu=None, *, labels=None, spec=None, resources=None, **asks):
     return manifest(name, cpu, resources=resources, labels=labels, annotations=annotations, **spec)
 
 
+def known(document, node=None, phase="Pending", namespace="shop"):
+    """As the API server has it. Its UID is its name."""
+    metadata = document["metadata"] | {"uid": document["metadata"]["name"], "namespace": namespace}
+    spec = document["spec"] | {"nodeName": node}
+    return document | {"metadata": metadata, "spec": spec, "status": {"phase": phase}}
+
+
 def loner(name, cpu=2, **fields):
     """One of a group that must not share a NUMA node."""
     group = {"app": "loner"}

@@ -1,0 +1,150 @@
+"""The extender and the agent's reporter with a real API server, when all is not well."""
+
+import threading
+import time
+
+import pytest
+from msgspec.structs import replace
+from werkzeug.test import Client
+
+from benchmarks import scheduler as benchmark
+from numaledger.kube.report_state import RENEW_SECONDS, RENEWED, STATE
+from numaledger.kube.reporting import RECHECK_SECONDS, REPORTS, Reporter
+from numaledger.kube.scheduler import service, vetoes
+from tests.cluster.reports import install_crd
+from tests.cluster.waiting import eventually
+from tests.programs import ROOT, run
+from tests.scheduler.boards import node_with
+from tests.scheduler.pods import known, pod
+
+HUGE = pod("huge", 40, numa="single")
+
+
+@pytest.fixture
+def start(cluster, monkeypatch):
+    """Gives a client of a new extender, and starts its threads unless told not to."""
+    monkeypatch.setattr(service, "PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(service.gc, "freeze", lambda: None)
+    stop = threading.Event()
+
+    def started(threads=True):
+        running = service.Service(cluster.client(cluster.admin_kubeconfig))
+        if threads:
+            running.start(stop)
+        return Client(running.extend), Client(running.status)
+
+    yield started
+    stop.set()
+
+
+def passed(extender, *nodes):
+    answer = extender.post("/filter", json={"Pod": known(HUGE), "NodeNames": nodes})
+    return answer.json and answer.json["NodeNames"]
+
+
+def publish(cluster, name):
+    install_crd(cluster)
+    cluster.add_node(name)
+    Reporter(cluster.api, name, False).publish(node_with(), {})
+
+
+def bind(extender, document, node):
+    names = {f"Pod{key}": document["metadata"][key.lower()] for key in ("Name", "Namespace", "UID")}
+    return extender.post("/bind", json=names | {"Node": node}).json["Error"]
+
+
+def test_before_its_first_lists_it_is_alive_but_gives_no_verdict(start):
+    extender, status = start(threads=False)
+    answers = status.get("/healthz"), status.get("/readyz"), extender.post("/filter", json={})
+    assert [answer.status_code for answer in answers] == [200, 503, 503]
+
+
+def test_with_no_crd_all_nodes_pass_and_readiness_says_why(cluster, start):
+    extender, status = start()
+    assert eventually(lambda: passed(extender, "late")) == ["late"]
+    assert "cannot follow noderesourcetopologies" in status.get("/readyz").text
+    publish(cluster, "late")
+    eventually(lambda: passed(extender, "late") == [], "the report to count")
+    assert status.get("/readyz").status_code == 200
+    cluster.api.call("DELETE", f"{REPORTS}/late")
+    eventually(lambda: passed(extender, "late"), "the report to be forgotten")
+
+
+def test_it_lists_by_pages_and_carries_on_after_the_api_server_restarts(
+    cluster, start, monkeypatch
+):
+    monkeypatch.setattr("numaledger.kube.scheduler.watching.PAGE_SIZE", 1)
+    for name in "ab":
+        publish(cluster, name)
+    extender, status = start()
+    eventually(lambda: passed(extender, "a", "b", "c") == ["c"], "both pages")
+    cluster.stop_api_server()
+    eventually(lambda: status.get("/readyz").status_code == 503, "the outage to show")
+    assert passed(extender, "a", "b", "c") == ["c"]
+    cluster.start_api_server()
+    eventually(lambda: cluster.api.call("DELETE", f"{REPORTS}/a"))
+    eventually(lambda: passed(extender, "a", "b") == ["a"], "the new list")
+
+
+def test_only_json_posted_to_the_private_port_binds_and_only_the_pod_that_was_meant(cluster, start):
+    extender, status = start()
+    eventually(lambda: passed(extender, "anywhere"))
+    web = cluster.create_pod(pod("web"))
+    assert status.post("/bind", json={}).status_code == extender.get("/bind").status_code == 404
+    assert extender.post("/bind", data="{}", content_type="text/plain").status_code == 415
+    for body in ("", "[]", "{}", '{"Pod": 1, "NodeNames": 2}'):
+        for verb in ("/filter", "/prioritize", "/preempt", "/bind"):
+            assert extender.post(verb, data=body, content_type=service.JSON).status_code == 400
+    assert "has gone" in bind(extender, {"metadata": web["metadata"] | {"uid": "old"}}, "anywhere")
+    assert bind(extender, web, "anywhere") == ""
+    assert "already assigned" in bind(extender, web, "elsewhere")
+    assert cluster.pod("web")["spec"]["nodeName"] == "anywhere"
+
+
+def test_a_veto_that_no_policy_enforces_is_counted_and_old_ones_are_lifted(
+    cluster, start, monkeypatch, caplog
+):
+    monkeypatch.setattr(vetoes, "CONFIRM_SECONDS", 0.5)
+    cluster.deploy()
+    cluster.kubectl("apply", "--filename", ROOT / "deploy/scheduler/vetoes.yaml")
+    cluster.api.call("PATCH", vetoes.VETOES, {"data": {"left": "by an earlier run"}})
+    publish(cluster, "small")
+    extender, status = start()  # As an administrator, to whom the policy does not apply.
+    eventually(lambda: passed(extender, "small") == [])
+    huge = cluster.create_pod(HUGE)
+    assert "needs 40 CPUs" in bind(extender, huge, "small")
+    assert 'binds_total{outcome="veto_failed"} 1' in status.get("/metrics").text
+    assert "cannot veto" in caplog.text
+    assert "nodeName" not in cluster.pod("huge")["spec"]
+    eventually(lambda: "left" not in cluster.api.get(vetoes.VETOES).get("data", {}))
+
+
+def test_an_idle_agent_renews_its_state_and_a_recording_one_withdraws_it(cluster):
+    install_crd(cluster)
+    cluster.add_node("idle")
+    now, state = 0, node_with()
+    reporter = Reporter(cluster.api, "idle", False, lambda: now)
+
+    def published(state):
+        reporter.publish(state, {})
+        return cluster.api.get(f"{REPORTS}/idle")["metadata"]
+
+    first = published(state)
+    time.sleep(1)  # The time is written in whole seconds.
+    now = RECHECK_SECONDS
+    assert published(state) == first
+    now = RENEW_SECONDS
+    assert published(state)["annotations"][RENEWED] > first["annotations"][RENEWED]
+    recording = state.after(replace(state.config, mode="record"))
+    assert published(recording)["annotations"][STATE] == "recording"
+
+
+def test_the_verbs_are_served_only_on_loopback():
+    refused = run("scheduler", "--listen", "0.0.0.0:0")
+    assert (refused.returncode, "can bind any pod" in refused.stderr) == (1, True)
+
+
+def test_a_tiny_benchmark_prints_every_case(capsys):
+    benchmark.main(["--nodes", "20", "--candidates", "10", "--calls", "2"])
+    rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]
+    assert [row[2:].split(" | ")[0] for row in rows[1:]] == [*benchmark.CASES]
