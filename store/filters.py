@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from .cpuset import MAX_CPUS
-from .decisions import Allocate, Event, Move, Observe, Reclaim, Release, Resize
+from .decisions import KINDS, Allocate, Event, Move, Observe, Reclaim, Release, Resize
+from .errors import Invalid
 from .records import Record
 from .request import NodeId, Text
 
@@ -33,6 +34,10 @@ class Filter(Record, frozen=True, kw_only=True):
     @property
     def kinds(self) -> tuple[str, ...]:
         return (self.kind,) if isinstance(self.kind, str) else self.kind
+
+    def __post_init__(self) -> None:
+        for kind in set(self.kinds) - set(KINDS):
+            raise Invalid(f"no event has the kind {kind!r}; there are {', '.join(KINDS)}")
 
     def passes(self, event: Event) -> bool:
         pod = event.pod

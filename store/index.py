@@ -12,8 +12,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 from .cpuset import bits
-from .decisions import KINDS, Event
-from .errors import Invalid
+from .decisions import Event
 from .filters import Filter, touched
 
 BLOCK = 1024
@@ -34,8 +33,6 @@ class Probe(NamedTuple):
 
 def probes(chosen: Filter) -> list[list[Probe]]:
     """An event that passes is found by one probe of each list. The choosiest come first."""
-    for kind in set(chosen.kinds) - set(KINDS):
-        raise Invalid(f"no event has the kind {kind!r}; there are {', '.join(KINDS)}")
     keys = _pod_keys([name for name in (chosen.pod, chosen.name) if name is not None])
     lists = [[Probe(key * POD_TOPICS >> 32, _search_pods, key)] for key in keys]
     for field in ("cpu", "numa", "namespace", "actor"):

@@ -1,18 +1,17 @@
-"""The time and peak memory of the auditors' commands, each a whole process, on a long log."""
+"""The time and peak memory of lookups and of the auditors' commands, on a long log."""
 
 import argparse
 import os
 import subprocess
 import sys
 import tempfile
-from itertools import cycle, islice
-from multiprocessing import get_context
 from pathlib import Path
-from random import Random
 from time import perf_counter
 
+from benchmarks.million.apart import apart
+
 PROGRAM = Path(sys.executable).with_name("numaledger")
-LIMIT_MIB = 150
+LIMIT_MIB, SMALL = 150, 251
 COMMANDS = (
     "export --db node.db -o log.jsonl",
     "verify log.jsonl",
@@ -24,21 +23,8 @@ COMMANDS = (
 )
 
 
-def write_log(path: Path, events: int) -> None:
-    """A node of 256 CPUs fills with 250 pods, which come and go, and then empties; and again."""
-    from benchmarks.storage.work import BATCH, RESERVED, TOPOLOGY, churn
-    from numaledger import Ledger, Release, State
-
-    day = list(islice(churn(Random(0)), 5000))
-    left = State.empty(TOPOLOGY, RESERVED).after(*day).allocations
-    decisions = islice(cycle([*day, *map(Release, left)]), events - 1)
-    with Ledger.create(path, TOPOLOGY, RESERVED) as ledger:
-        while batch := list(islice(decisions, BATCH)):
-            ledger.append(*batch)
-
-
 def measure(command: str, folder: str) -> tuple[float, float]:
-    """Seconds, and MiB. A child's peak starts at its parent's, so this process stays small."""
+    """Seconds, and MiB."""
     started = perf_counter()
     quiet = subprocess.DEVNULL
     with subprocess.Popen([PROGRAM, *command.split()], cwd=folder, stdout=quiet) as process:
@@ -51,13 +37,18 @@ def measure(command: str, folder: str) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=1_000_000)
-    events = parser.parse_args().events
+    parser.add_argument("--only-lookups", action="store_true")
+    options = parser.parse_args()
+    events = options.events
     with tempfile.TemporaryDirectory() as folder:
-        writer = get_context("spawn").Process(
-            target=write_log, args=(Path(folder, "node.db"), events)
-        )
-        writer.start()
-        writer.join()
+        logs = {Path(folder, "small.db"): SMALL, Path(folder, "node.db"): events}
+        for path, count in logs.items():
+            apart("logs:write_log", path, count)
+        small, long = (apart("lookups:lookups", path) for path in logs)
+        print(f"| Through the library | {SMALL} events | {events:,} |\n| --- | ---: | ---: |")
+        print(*(f"| {row} | {small[row]:.1f} | {long[row]:.1f} |" for row in small), "", sep="\n")
+        if options.only_lookups:
+            return
         print(f"| Command, on {events:,} events | Seconds | Peak MiB |\n| --- | ---: | ---: |")
         peaks = []
         for command in COMMANDS:
