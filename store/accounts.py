@@ -26,6 +26,8 @@ from .records import EMPTY, FrozenDict, Record, T, to_json
 from .request import Request
 
 REFUSALS_REMEMBERED = 1024
+# By label, the UIDs of the pods that may mind one that has it. Those under None may mind any.
+Choosy = Mapping[tuple[str, str] | None, frozenset[str]]
 
 
 class Snapshot(Record, frozen=True):
@@ -205,7 +207,7 @@ class Accounts:
         self.owned = self.contested = self.lendable = self.shared_millicpus = 0
         self.bound_millicpus: Mapping[int, int] = EMPTY
         self.memory: Mapping[int, int] = EMPTY
-        self.choosy: frozenset[str] = frozenset()
+        self.choosy: Choosy = EMPTY
         for allocation in list(self.allocations.values()):
             self._hold(allocation)
 
@@ -237,7 +239,7 @@ class Accounts:
         if allocation.memory:
             self.memory = _sum(self.memory, allocation.memory, sign)
         if request.is_choosy:
-            self.choosy ^= {request.pod.uid}
+            self.choosy = _toggled(self.choosy, request)
 
 
 def gist(refusal: Refuse) -> str:
@@ -260,6 +262,17 @@ def _allocation(
         (),
         managed,
     )
+
+
+def _toggled(choosy: Choosy, request: Request) -> Choosy:
+    labels: set[tuple[str, str] | None] = {None} if request.numa == "exclusive" else set()
+    for term in request.affinity + request.anti_affinity:
+        labels.update(term.clues or [None])
+    changed = dict(choosy)
+    for label in labels:
+        if uids := changed.pop(label, frozenset()) ^ {request.pod.uid}:
+            changed[label] = uids
+    return changed
 
 
 def _without(mapping: Mapping[str, T], key: str) -> dict[str, T]:

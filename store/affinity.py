@@ -1,10 +1,11 @@
 """Where a pod's neighbours, and its own terms, want it and do not want it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cache
 from itertools import chain
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Generic, NamedTuple, TypeVar
 
 from .accounts import Accounts
 from .allocation import Allocation
@@ -13,6 +14,7 @@ from .selectors import Pod, Term
 
 # Reclaimed pods give way, and system pods keep to the reserved CPUs, so neither spoils a node.
 KEPT_OFF_EXCLUSIVE_NODES = ("dedicated", "shared")
+T = TypeVar("T")
 
 
 class Wish(NamedTuple):
@@ -48,8 +50,8 @@ def wishes(
     if request.is_choosy:
         others = pods.values() if among is None else [pods[uid] for uid in among]
         yield from _own_wishes(accounts, request, others)
-    choosy = accounts.choosy if among is None else accounts.choosy.intersection(among)
-    for uid in sorted(choosy - {pod.uid}):
+    choosy = minding(accounts, pod)
+    for uid in sorted((choosy if among is None else choosy.intersection(among)) - {pod.uid}):
         other = pods[uid]
         theirs = other.request
         if theirs.numa == "exclusive" and request.qos in KEPT_OFF_EXCLUSIVE_NODES:
@@ -63,6 +65,12 @@ def wishes(
             if not term.required and term.selects(pod, theirs.pod):
                 words = theirs.pod, " wants to be near ", pod, " (", term, ")"
                 yield Wish(_beyond(accounts, term, [other]), False, "affinity", words)
+
+
+def minding(accounts: Accounts, pod: Pod) -> set[str]:
+    """The UIDs of the pods that may have a term about this one: no others do."""
+    choosy = accounts.choosy
+    return set(choosy.get(None, ())).union(*[choosy.get(one, ()) for one in pod.labels.items()])
 
 
 def _own_wishes(
@@ -117,66 +125,58 @@ def breaches(
                 yield node, code, wish.broken
 
 
+class Crowd(Generic[T]):
+    """Pods, or things that stand for them, to try many terms on. It indexes labels as needed."""
+
+    def __init__(self, members: Collection[T], pod_of: Callable[[T], Pod]) -> None:
+        self._members, self._pod_of = members, pod_of
+        self._by_label: dict[str, dict[str | None, list[T]]] = {}
+        self._selected: dict[tuple[Term, str], list[T]] = {}
+
+    def selected(self, term: Term, owner: Pod) -> list[T]:
+        if (key := (term, owner.namespace)) not in self._selected:
+            groups = [self._labelled(*label) for label in term.clues] or [self._members]
+            chosen = [one for one in chain(*groups) if term.selects(self._pod_of(one), owner)]
+            self._selected[key] = chosen
+        return self._selected[key]
+
+    def _labelled(self, key: str, value: str) -> Collection[T]:
+        if key not in self._by_label:
+            self._by_label[key] = defaultdict(list)
+            for one in self._members:
+                self._by_label[key][self._pod_of(one).labels.get(key)].append(one)
+        return self._by_label[key].get(value, ())
+
+
 def rivals(accounts: Accounts) -> dict[str, list[str]]:
     """By UID, the pods that each may be too near to, found without trying every pair."""
-    pods, crowd = accounts.allocations, _Crowd(accounts)
+    pods = accounts.allocations
+    crowd = Crowd[Allocation](pods.values(), attrgetter("request.pod"))
+    spreads: dict[tuple[Term, str], dict[int, list[str]]] = {}
+    bound = cache(lambda: _by_node(accounts, [one for one in pods.values() if one.numa_nodes]))
     found: defaultdict[str, set[str]] = defaultdict(set)
-    for uid in accounts.choosy:
-        held = pods[uid]
-        near = [
-            crowd.selected(term, held.pod).get(node, ())
-            for term in held.request.anti_affinity
-            if term.required
-            for node in {*presence(accounts, held), *_zone(accounts, term, held)}
-        ]
+    for uid in set(chain(*accounts.choosy.values())):
+        held, near = pods[uid], set[str]()
+        nodes = presence(accounts, held)
+        for term in [term for term in held.request.anti_affinity if term.required]:
+            if (key := (term, held.pod.namespace)) not in spreads:
+                spreads[key] = _by_node(accounts, crowd.selected(term, held.pod))
+            near.update(*[spreads[key][node] for node in {*nodes, *_zone(accounts, term, held)}])
         if held.request.numa == "exclusive":
-            near += [crowd.bound.get(node, ()) for node in presence(accounts, held)]
-        for other in set(chain(*near)) - {uid}:
+            near.update(*[bound()[node] for node in nodes])
+        for other in near - {uid}:
             found[uid].add(other)
             found[other].add(uid)
     rank = {uid: number for number, uid in enumerate(pods)} if found else {}
     return {uid: sorted(others, key=rank.__getitem__) for uid, others in found.items()}
 
 
-class _Crowd:
-    """A node's pods by label and by NUMA node. Each index is made when it is first needed."""
-
-    def __init__(self, accounts: Accounts) -> None:
-        self._accounts = accounts
-        self._labels: dict[str, dict[str | None, list[Allocation]]] = {}
-        self._selections: dict[tuple[Term, str], dict[int, list[str]]] = {}
-
-    @cached_property
-    def bound(self) -> dict[int, list[str]]:
-        return self._by_node(one for one in self._accounts.allocations.values() if one.numa_nodes)
-
-    def selected(self, term: Term, owner: Pod) -> dict[int, list[str]]:
-        """By NUMA node, the pods that a term is about."""
-        if (found := self._selections.get((term, owner.namespace))) is None:
-            chosen = (one for one in self._candidates(term) if term.selects(one.pod, owner))
-            found = self._selections[term, owner.namespace] = self._by_node(chosen)
-        return found
-
-    def _candidates(self, term: Term) -> Collection[Allocation]:
-        options = [self._labelled(key, [value]) for key, value in term.match_labels.items()]
-        for one in term.match_expressions:
-            if one.operator == "In":
-                options.append(self._labelled(one.key, one.values))
-        return min(options, key=len) if options else self._accounts.allocations.values()
-
-    def _labelled(self, key: str, values: Iterable[str]) -> list[Allocation]:
-        if key not in self._labels:
-            self._labels[key] = defaultdict(list)
-            for held in self._accounts.allocations.values():
-                self._labels[key][held.request.pod.labels.get(key)].append(held)
-        return [*chain.from_iterable(self._labels[key].get(value, ()) for value in values)]
-
-    def _by_node(self, pods: Iterable[Allocation]) -> dict[int, list[str]]:
-        found = defaultdict(list)
-        for held in pods:
-            for node in presence(self._accounts, held):
-                found[node].append(held.request.pod.uid)
-        return found
+def _by_node(accounts: Accounts, pods: Iterable[Allocation]) -> defaultdict[int, list[str]]:
+    found = defaultdict(list)
+    for held in pods:
+        for node in presence(accounts, held):
+            found[node].append(held.request.pod.uid)
+    return found
 
 
 def _zone(accounts: Accounts, term: Term, other: Allocation) -> frozenset[int]:

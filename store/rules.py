@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from msgspec.structs import replace
 
 from .accounts import Accounts
-from .affinity import breaches
+from .affinity import breaches, minding
 from .allocation import Allocation
 from .cpuset import NO_CPUS, CpuSet, union
 from .decisions import Reclaim
@@ -155,8 +155,9 @@ def check_affinity_kept(accounts: Accounts, before: Accounts, changed: Collectio
     pods = [side.allocations[uid].pod for side in (before, accounts) for uid in changed]
     followers = [
         held.pod.uid
-        for held in accounts.allocations.values()
-        if any(term.selects(pod, held.pod) for term in held.request.affinity for pod in pods)
+        for pod in pods
+        for held in map(accounts.allocation, sorted(minding(accounts, pod)))
+        if any(term.selects(pod, held.pod) for term in held.request.affinity)
     ]
     for uid in dict.fromkeys([*changed, *followers]):
         check_affinity(accounts, uid, set(breaches(before, before.allocations[uid])))
@@ -190,11 +191,14 @@ def check_settings(accounts: Accounts, before: Accounts) -> None:
 
 
 def degradations(
-    accounts: Accounts, allocation: Allocation, rivals: Collection[str]
+    accounts: Accounts, allocation: Allocation, rivals: Collection[str] | None
 ) -> Iterator[str]:
-    """The rules that facts have broken for this pod. A partner that left breaks none."""
+    """The rules that facts have broken for this pod. A partner that left breaks none.
+
+    `rivals` are all the pods that it may be too near to, or None if those are not known.
+    """
     yield from map(str, faults(accounts, allocation))
-    if rivals:
+    if accounts.choosy if rivals is None else rivals:
         for node, code, broken in breaches(accounts, allocation, rivals):
             if code != "affinity":
                 yield f"on node {node}, {broken}"

@@ -68,6 +68,14 @@ class Term(Record, frozen=True):
             and all(expression.holds(pod.labels) for expression in self.match_expressions)
         )
 
+    @property
+    def clues(self) -> list[tuple[str, str]]:
+        """Labels, one of which every selected pod has. With none, any pod may be selected."""
+        for label in self.match_labels.items():
+            return [label]
+        listing = next((one for one in self.match_expressions if one.operator == "In"), None)
+        return [(listing.key, value) for value in dict.fromkeys(listing.values)] if listing else []
+
     def check(self) -> None:
         if not self.match_labels and not self.match_expressions:
             raise Invalid("an affinity term needs match_labels or match_expressions")

@@ -1,8 +1,9 @@
 """A node at one moment: immutable, and safe to hold in any thread."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime
 from functools import cached_property
+from itertools import count
 from types import MappingProxyType
 
 from msgspec.structs import replace
@@ -126,7 +127,9 @@ class State:
     def degradations(self, uid: str) -> tuple[str, ...]:
         """`degraded` for one pod, without judging all the others."""
         held = self._accounts.allocation(uid)
-        return tuple(degradations(self._accounts, held, self._rivals.get(uid, ())))
+        # Once a few have been asked about, it is quicker to find every pod's rivals at once.
+        near = self._rivals.get(uid, ()) if next(self._judged) > 3 else None
+        return tuple(degradations(self._accounts, held, near))
 
     @property
     def entangled(self) -> Collection[str]:
@@ -134,6 +137,10 @@ class State:
         short = any((self.memory_free(node) or 0) < 0 for node in self._accounts.memory)
         everyone = short or self._accounts.contested
         return self.allocations if everyone else frozenset([*self._rivals, *self.observed])
+
+    @cached_property
+    def _judged(self) -> Iterator[int]:
+        return count()
 
     @cached_property
     def _rivals(self) -> Mapping[str, list[str]]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from ...store.affinity import KEPT_OFF_EXCLUSIVE_NODES, floats
+from ...store.affinity import KEPT_OFF_EXCLUSIVE_NODES, Crowd, floats
 from ...store.allocation import Allocation
 from ...store.cpuset import CpuSet
 from ...store.packing import once_per_machine
@@ -117,13 +117,10 @@ def pieces_of(state: State, pods: Sequence[Allocation], closing: int) -> Iterato
 
 def tie(topology: Topology, pieces: Collection[Piece]) -> None:
     """Note the required terms on the pieces. The store has the last word on each plan."""
-    selected: dict[tuple[Term, str], list[Piece]] = {}
+    crowd = Crowd(pieces, lambda piece: piece.held.request.pod)
 
     def matches(term: Term, owner: Piece) -> list[Piece]:
-        pod = owner.held.pod
-        if (key := (term, pod.namespace)) not in selected:
-            selected[key] = [one for one in pieces if term.selects(one.held.request.pod, pod)]
-        return [one for one in selected[key] if one is not owner]
+        return [one for one in crowd.selected(term, owner.held.pod) if one is not owner]
 
     for piece in [one for one in pieces if one.held.request.is_choosy]:
         request, pod = piece.held.request, piece.held.pod

@@ -21,6 +21,7 @@ from numaledger.api.answers import Assignment, PodAllocation
 from numaledger.api.assignment import AssignmentEncoder
 from numaledger.kube.heartbeat import Heartbeat
 from numaledger.policies import place, reclaim, resize
+from numaledger.store.affinity import minding
 from numaledger.store.records import to_json
 from numaledger.store.rules import degradations
 from tests.builders import request
@@ -116,6 +117,19 @@ def test_pods_are_degraded_exactly_as_if_every_pair_were_tried():
         for uid, held in state.allocations.items():
             slowly = degradations(state._accounts, held, list(state.allocations))
             assert state.degradations(uid) == tuple(slowly)
+
+
+def test_whoever_has_a_term_about_a_pod_is_found_by_its_labels():
+    for _, state in histories(60):
+        requests = [held.request for held in state.allocations.values()]
+        for pod in (one.pod for one in requests):
+            concerned = {
+                one.pod.uid
+                for one in requests
+                for term in one.affinity + one.anti_affinity
+                if term.selects(pod, one.pod)
+            }
+            assert concerned <= minding(state._accounts, pod) <= state.allocations.keys()
 
 
 def test_an_arrival_costs_one_answer_for_itself_and_one_for_all_on_the_shared_pool(monkeypatch):
