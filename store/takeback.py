@@ -10,14 +10,15 @@ from .rules import reclaimable
 def take_back(accounts: Accounts, granted: int, reason: str) -> list[Reclaim]:
     """Shrink the pools off newly `granted` CPUs, and until the shared pool has its floor."""
     topology = accounts.topology
-    kept = 0
+    kept, allowed = 0, reclaimable(accounts) & ~granted
     for node, cpus in accounts.pools.items():
-        kept |= cpus.mask & topology.cpus_on([node]).mask & reclaimable(accounts) & ~granted
+        kept |= cpus.mask & topology.cpus_on([node]).mask & allowed
     for scope_node in (*accounts.bound_millicpus, None):
         scope = -1 if scope_node is None else topology.cpus_on([scope_node]).mask
         poolable = accounts.poolable & scope
         short = accounts.shared_floor(scope_node) - (poolable & ~kept).bit_count()
-        kept &= ~pack(topology, CpuSet.from_mask(kept & poolable), short).mask
+        if short > 0:
+            kept &= ~pack(topology, CpuSet.from_mask(kept & poolable), short).mask
     return [
         Reclaim(node, CpuSet.from_mask(cpus.mask & kept), cpus, reason=reason)
         for node, cpus in accounts.pools.items()
