@@ -49,6 +49,7 @@ def places(state: State, uids: Collection[str]) -> dict[str, int]:
     allocations, online = state._accounts.allocations, state.topology.online.mask
     found: dict[str, int] = {}
     pools: dict[object, int] = {}
+    shared = state._accounts.shared_pool().mask
     for uid in uids:
         held = allocations[uid]
         request, own = held.request, held.cpus.mask & online
@@ -57,7 +58,7 @@ def places(state: State, uids: Collection[str]) -> dict[str, int]:
                 pools[pool] = runs_on(state, held).mask
             own = pools[pool]
         elif request.containers and any(one.shared for one in request.containers):
-            own = runs_on(state, held).mask
+            own |= shared
         found[uid] = own
     return found
 
