@@ -10,9 +10,10 @@ from ..store.decisions import Configure, Event
 from ..store.errors import Invalid
 from ..store.filters import touched
 from ..store.ledger import Ledger
+from ..store.replay import fold
 from ..store.selectors import Pod
 from ..store.state import State
-from .walk import walk
+from .walk import commits
 
 Use = Literal[
     "dedicated", "lent", "withheld", "reclaim", "reserved", "shared", "isolated", "offline"
@@ -61,9 +62,12 @@ def holders(
         raise Invalid(f"the period ends at {end}, before it or the log starts ({since})")
     state = ledger.state_at(since)
     spells = [Spell(*_use(state, cpu), state.seq, since)]
-    for commit, after in walk(state, ledger.events(after=state.seq, until=until)):
-        last = spells[-1]
-        if _may_change(commit, cpu, last) and (use := _use(after, cpu)) != (last.use, last.pods):
+    accounts = state._accounts.copy()  # Changed in place: a copy for each commit costs more.
+    for commit in commits(ledger.events(after=state.seq, until=until)):
+        last, after = spells[-1], fold(accounts, commit)
+        if not _may_change(commit, cpu, last):
+            continue
+        if (use := _use(State(after), cpu)) != (last.use, last.pods):
             last.until = after.time
             if len(spells) == MAX_SPELLS:
                 return Holders(cpu, spells, complete=False)
@@ -87,12 +91,12 @@ def _use(state: State, cpu: int) -> tuple[Use, Sequence[Pod]]:
     if cpu not in state.topology.online:
         return "offline", []
     if cpu in state.owned:
-        owners = [
-            held.pod for held in state.allocations.values() if cpu in held.cpus | held.withheld
-        ]
+        pods, bit = state.allocations.values(), 1 << cpu
+        held = [one for one in pods if one.cpus.mask & bit or one.withheld.mask & bit]
+        owners = [one.pod for one in held]
         if cpu in state.reclaim:
             return "lent", owners
-        return "withheld" if cpu in state.withheld else "dedicated", owners
+        return "dedicated" if any(cpu in one.cpus for one in held) else "withheld", owners
     if cpu in state.reclaim:
         return "reclaim", []
     if cpu in state.reserved:

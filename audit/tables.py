@@ -1,12 +1,12 @@
 """An export as flat columns, in CSV or Parquet, for analysis. Only JSON Lines is evidence."""
 
-import csv
 import io
 import os
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
+from functools import lru_cache
 from importlib.util import find_spec
 from itertools import chain, islice
 from typing import Any
@@ -44,10 +44,8 @@ _VALUE = (
 )
 # Where text needs a quote: at its start, and where a spreadsheet that splits at semicolons or tabs
 # would start a cell.
-_MISREAD = re.compile(
-    rf"\A(?=['\t\r]|\s*+(?:{_FORMULA}|(?:{_VALUE})\s*+\Z))|(?<=[;\t\r\n])(?='|[ \"]*+{_FORMULA})",
-    re.IGNORECASE,
-)
+_MISREAD = re.compile(rf"['\t\r]|\s*+(?:{_FORMULA}|(?:{_VALUE})\s*+\Z)", re.IGNORECASE)
+_MISREAD_INSIDE = re.compile(rf"(?<=[;\t\r\n])(?='|[ \"]*+{_FORMULA})")
 Row = tuple[Any, ...]
 
 
@@ -93,50 +91,64 @@ def _rows(events: Iterable[Event], frame: Frame) -> Iterator[Row]:
 def _row(event: Event, frame: Frame, log_id: str) -> Row:
     pod, request = event.pod, getattr(event, "request", None)
     cpus, memory = getattr(event, "cpus", None), getattr(event, "memory", None)
-    nodes = [event.numa_node] if type(event) is Reclaim else getattr(event, "numa_nodes", ())
+    nodes = (event.numa_node,) if type(event) is Reclaim else getattr(event, "numa_nodes", ())
     return (
-        *(frame.node, event.seq, event.time, event.kind, event.actor, event.reason),
-        *((pod.namespace, pod.name, pod.uid) if pod else (None, None, None)),
+        frame.node, event.seq, event.time, event.kind, event.actor, event.reason,
+        pod and pod.namespace, pod and pod.name, pod and pod.uid,
         to_json(pod.labels).decode() if pod and pod.labels else None,
-        *((request.qos, request.cpus) if request else (None, None)),
-        _listed(cpus),
-        None if cpus is None else len(cpus),
-        _listed(getattr(event, "previous", None)),
-        _listed(getattr(event, "withheld", None)),
-        _listed(nodes and CpuSet(nodes)),
-        sum(memory.values()) if memory else None,
-        getattr(event, "code", None),
-        getattr(event, "fact", False),
-        *(frame.partial is not None, log_id, event.hash),
-    )
+        request and request.qos, request and request.cpus,
+        _listed(cpus), None if cpus is None else cpus.mask.bit_count(),
+        _listed(getattr(event, "previous", None)), _listed(getattr(event, "withheld", None)),
+        _nodes_listed(nodes), sum(memory.values()) if memory else None,
+        getattr(event, "code", None), getattr(event, "fact", False),
+        frame.partial is not None, log_id, event.hash,
+    )  # fmt: skip
 
 
-def _listed(members: object) -> str | None:
-    return str(members) if members else None
+def _listed(cpus: CpuSet | None) -> str | None:
+    return str(cpus) if cpus is not None and cpus.mask else None
+
+
+@lru_cache(maxsize=256)
+def _nodes_listed(nodes: tuple[int, ...]) -> str | None:
+    return _listed(CpuSet(nodes))
 
 
 def _csv(rows: Iterator[Row]) -> Iterator[bytes]:
-    spellings: dict[type, Callable[[Any], str]] = {
-        str: lambda text: _MISREAD.sub("'", text),
-        CpuSet: "[{}]".format,
-        datetime: lambda time: f"{time:%Y-%m-%dT%H:%M:%S.%fZ}",
-        bool: lambda truth: "true" if truth else "false",
-    }
-    spelt = [spellings.get(kind, str) for kind in COLUMNS.values()]
     yield BOM_UTF8 + ",".join(COLUMNS).encode() + b"\r\n"  # Excel needs the mark to read UTF-8.
     try:
         while batch := list(islice(rows, ROWS_PER_CHUNK // 4)):
-            csv.writer(text := io.StringIO()).writerows(
-                [
-                    "" if cell is None else spell(cell)
-                    for spell, cell in zip(spelt, row, strict=True)
-                ]
-                for row in batch
-            )
-            yield text.getvalue().encode()
+            columns = map(_spelt, COLUMNS.values(), zip(*batch, strict=True))
+            yield "\r\n".join([*map(",".join, zip(*columns, strict=True)), ""]).encode()
     except LedgerError:
         yield b'"the export failed here'  # The quote never closes, so that this is no whole CSV.
         raise
+
+
+def _spelt(kind: type, cells: Row) -> Iterable[str]:
+    """A column as CSV. Most repeat a few values, so each is worked out once."""
+    spellings: dict[type, Callable[[Any], str]] = {
+        str: _text,
+        CpuSet: lambda cpus: _quoted(f"[{cpus}]"),
+        datetime: lambda time: f"{time.isoformat(timespec='microseconds')[:26]}Z",
+        bool: lambda truth: "true" if truth else "false",
+    }
+    if not (spell := spellings.get(kind)):
+        return ["" if cell is None else str(cell) for cell in cells]
+    spelt = {cell: "" if cell is None else spell(cell) for cell in set(cells)}
+    return map(spelt.__getitem__, cells)
+
+
+def _text(text: str) -> str:
+    misread = _MISREAD.match(text)
+    if ";" in text or not text.isprintable():
+        text = _MISREAD_INSIDE.sub("'", text)
+    return _quoted(f"'{text}" if misread else text)
+
+
+def _quoted(text: str) -> str:
+    plain = not ("," in text or '"' in text or "\r" in text or "\n" in text)
+    return text if plain else '"' + text.replace('"', '""') + '"'
 
 
 def _parquet(rows: Iterator[Row], frame: Frame) -> Iterator[bytes]:

@@ -1,9 +1,10 @@
 """Running one trace through several policies, each on a node of its own, and keeping score."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate
+from math import ceil
 from time import perf_counter_ns
 from typing import Literal, NamedTuple
 
@@ -213,12 +214,13 @@ def splits(empty: State, held: Allocation) -> set[str]:
         usable -= topology.siblings(topology.online - usable)
     elif request.cores == "spread":
         usable = CpuSet(min(core & usable) for core in topology.cores_of(usable))
-    levels = {
+    mask, room, size = held.cpus.mask, usable.mask, len(held.cpus)
+    levels: dict[str, Collection[int]] = {
         "numa": [node.cpus.mask for node in topology.cpu_nodes],
         "l3": [mask for mask, _ in topology.caches] if topology.l3 else [],
-        "core": [*topology.core_masks],
     }
-    mask, room, size = held.cpus.mask, usable.mask, len(held.cpus)
+    if len(topology.cores_of(held.cpus)) > ceil(size / topology.threads_per_core):
+        levels["core"] = topology.core_masks  # There are many, and most pods are spared them.
     return {
         level
         for level, groups in levels.items()
