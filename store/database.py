@@ -84,6 +84,7 @@ class Database:
                 migrations.upgrade(database._connections[1])
                 database._writer.execute(f"PRAGMA application_id = {migrations.APPLICATION_ID}")
                 database._writer.executemany(*first)
+            flush(path.parent)  # SQLite does too, but ignores a failure.
         return database
 
     @staticmethod

@@ -29,11 +29,12 @@ def shims(tmp_path_factory):
 
 
 @pytest.fixture
-def disk(shims, monkeypatch):
+def disk(shims, tmp_path, monkeypatch):
     """Every program that the test starts flushes to this."""
-    with closing(Disk()) as disk:
+    with closing(Disk(writes := tmp_path / "writes")) as disk:
         monkeypatch.setenv("LD_PRELOAD", str(shims / "flush"))
         monkeypatch.setenv("TEST_DISK", disk.name)
+        monkeypatch.setenv("TEST_WRITES", str(writes))
         yield disk
 
 

@@ -3,11 +3,15 @@
 At each flush the process waits while the disk looks at the whole folder, so it does not matter by
 which calls things were written. The instant before a flush ends is the worst since the last one:
 the most has been promised, and any part of what is not yet flushed may be lost.
+
+A flush that fails gives up its pages, as Linux does: no later one saves them, unless they are
+written again.
 """
 
 import os
 import socket
 import stat
+import struct
 import sys
 import threading
 import time
@@ -15,7 +19,7 @@ import uuid
 from contextlib import suppress
 from typing import NamedTuple
 
-SECTOR = 512
+SECTOR, PAGE = 512, 4096
 DIE = 255
 
 
@@ -63,7 +67,8 @@ def _torn(old, new, rng, loss):
 class Disk:
     """`answer()` gives each flush its result: 0, an errno, or `DIE` to kill the caller in it."""
 
-    def __init__(self):
+    def __init__(self, writes):
+        self._writes = writes.open("w+b", buffering=0)
         self.name, self.answer = f"disk-{uuid.uuid4()}", lambda: 0
         self._folder, self._descriptors, self._looking = None, {}, threading.Lock()
         self._listener = socket.socket(socket.AF_UNIX)
@@ -79,7 +84,7 @@ class Disk:
         """
         self._written, self._moments, self._promises = {}, [], promises
         self._look(folder)
-        self._folder, self._flushed = folder, dict(self._written)
+        self._folder, self._flushed, self._given_up = folder, dict(self._written), set()
 
     def moments(self):
         """Stop watching. The last moment is now, when the work has finished."""
@@ -92,6 +97,7 @@ class Disk:
         self._listener.shutdown(socket.SHUT_RDWR)
         self._thread.join()
         self._listener.close()
+        self._writes.close()
         for descriptor in self._descriptors.values():
             os.close(descriptor)
 
@@ -109,11 +115,27 @@ class Disk:
         answer = self.answer()
         with self._looking:
             if self._folder:
+                for file, start, length in struct.iter_unpack("3Q", self._writes.read()):
+                    pages = range(start - start % PAGE, start + length, PAGE)
+                    self._given_up -= {(file, page) for page in pages}
                 self._keep_moment(finished=False)
-                if not answer and inode in self._written:
-                    self._flushed[inode] = self._written[inode]
+                if answer != DIE and inode in self._written:
+                    self._save(inode, failed=bool(answer))
                 time.sleep(0.001)  # What other threads write meanwhile is not part of this flush.
         return answer
+
+    def _save(self, inode, failed):
+        new = self._written[inode]
+        if isinstance(new, bytes):
+            old = self._flushed.get(inode, b"").ljust(len(new), b"\0")[: len(new)]
+            for page in range(0, len(new), PAGE):
+                part = slice(page, page + PAGE)
+                if failed and old[part] != new[part]:
+                    self._given_up.add((inode, page))
+                elif (inode, page) in self._given_up:
+                    new = new[:page] + old[part] + new[part.stop :]
+        if not failed:
+            self._flushed[inode] = new
 
     def _keep_moment(self, finished):
         root = self._look(self._folder)

@@ -1,12 +1,15 @@
 /* Hands every flush to the test's disk, which answers 0, an errno, or DIE. See disk.py. */
 
+#define _GNU_SOURCE
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -32,3 +35,16 @@ int fsync(int file) {
 }
 
 int fdatasync(int file) { return fsync(file); }
+
+/* Writing the same bytes again changes nothing that the disk can see, so it is told. */
+ssize_t pwrite64(int file, const void *bytes, size_t length, off64_t start) {
+    struct stat status;
+    ssize_t written = syscall(SYS_pwrite64, file, bytes, length, start);
+    if (written > 0 && !fstat(file, &status)) {
+        uint64_t note[] = {status.st_ino, start, written};
+        int notes = open(getenv("TEST_WRITES"), O_WRONLY | O_APPEND | O_CLOEXEC);
+        if (write(notes, note, sizeof note) != sizeof note) abort();
+        close(notes);
+    }
+    return written;
+}

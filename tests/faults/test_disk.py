@@ -151,10 +151,13 @@ def test_a_chore_whose_flush_fails_anywhere_says_so_and_can_run_again(
     for number in count():
         copy, finished = shutil.copytree(folder, tmp_path / f"{number}"), False
         failed = fail_flush(disk, number)
+        disk.watch(copy)
         with suppress(Failed, StorageFailed):
             worker.submit(chore.run, copy).result()
             finished = True
+        disk.moments()[-1].wreck(wreck := tmp_path / f"wreck-{number}", random.Random(0), loss=1)
         chore.check(copy, finished)
+        chore.check(wreck, finished)
         if not failed:
             break
     assert number

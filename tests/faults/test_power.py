@@ -2,6 +2,7 @@
 
 import random
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
 import pytest
@@ -101,9 +102,16 @@ def test_no_power_cut_loses_what_the_server_answered(disk, folder, wrecks):
     answers = {}
     writing.create(folder)
     disk.watch(folder, answers.copy)
-    with serving("--db", folder / "node.db") as server, server.client() as api:
-        for name in "abcde":
-            answers[name] = allocate(api, name)["cpus"]
+
+    def call(name):
+        answers[name] = allocate(api, name, cpus=1)["cpus"]
+
+    with (
+        serving("--db", folder / "node.db") as server,
+        server.client() as api,
+        ThreadPoolExecutor(4) as pool,
+    ):
+        list(pool.map(call, "abcdefghijkl"))
     for moment, wreck in wrecks():
         with Ledger.open(wreck / "node.db") as ledger:
             held = {uid: str(one.cpus) for uid, one in ledger.replay().allocations.items()}
