@@ -60,7 +60,7 @@ class History:
             raise chain.damaged(head + 1, "is missing")
 
     def _candidates(
-        self, first: int, last: int, wanted: list[list[index.Probe]], step: int
+        self, first: int, last: int, wanted: list[index.Probe], step: int
     ) -> Iterator[bytes]:
         """The lines that the summaries do not rule out. The last block may have none yet."""
         whole = min(end_of_block(last), self._log.head())

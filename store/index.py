@@ -7,7 +7,8 @@ spread over the topics by their hash. A collision only makes a search look at an
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from struct import pack, unpack
+from functools import partial
+from struct import pack, unpack_from
 from typing import NamedTuple
 from zlib import crc32
 
@@ -24,22 +25,22 @@ TOPICS = POD_TOPICS + WORD_TOPICS
 
 
 class Probe(NamedTuple):
-    """Where to look for a word, and how to get the mask of its events out of that row."""
+    """The row to look in, and how to get the mask of the wanted events out of it."""
 
     topic: int
-    search: Callable[[bytes, int], int]
-    key: int
+    search: Callable[[bytes], int]
 
 
-def probes(chosen: Filter) -> list[list[Probe]]:
-    """An event that passes is found by one probe of each list. The choosiest come first."""
+def probes(chosen: Filter) -> list[Probe]:
+    """An event that passes is found by every one of these. The choosiest come first."""
     keys = _pod_keys([name for name in (chosen.pod, chosen.name) if name is not None])
-    lists = [[Probe(key * POD_TOPICS >> 32, _search_pods, key)] for key in keys]
+    found = [Probe(key * POD_TOPICS >> 32, partial(_search_pods, key)) for key in keys]
+    if chosen.kinds:
+        found.append(_word_probe(*(f"kind={kind}" for kind in chosen.kinds)))
     for field in ("cpu", "numa", "namespace", "actor"):
         if (value := getattr(chosen, field)) is not None:
-            lists.append([_word_probe(f"{field}={value}")])
-    kinds = [_word_probe(f"kind={kind}") for kind in set(chosen.kinds)]
-    return [*lists, kinds] if kinds else lists
+            found.append(_word_probe(f"{field}={value}"))
+    return found
 
 
 def rows(events: Sequence[Event]) -> list[bytes]:
@@ -53,8 +54,7 @@ def rows(events: Sequence[Event]) -> list[bytes]:
 
     topics: list[dict[int, int]] = [defaultdict(int) for _ in range(WORD_TOPICS)]
     for word, mask in _words(events, [pod and pod.namespace for pod in pods]).items():
-        key = crc32(word.encode())
-        topics[key % WORD_TOPICS][key] |= mask
+        topics[_word_topic(word)][crc32(word.encode())] |= mask
     return [
         *(packed[start:end] for start, end in zip(cuts, [*cuts[1:], None], strict=True)),
         *(
@@ -96,24 +96,29 @@ def _pod_keys(names: Sequence[str]) -> list[int]:
     return [crc32(name.rpartition("/")[2].encode()) & ~POSITION for name in names]
 
 
-def _word_probe(word: str) -> Probe:
-    key = crc32(word.encode())
-    return Probe(POD_TOPICS + key % WORD_TOPICS, _search_words, key)
+def _word_topic(word: str) -> int:
+    """Kinds are asked for together, so they share a row."""
+    return 0 if word.startswith("kind=") else 1 + crc32(word.encode()) % (WORD_TOPICS - 1)
 
 
-def _search_pods(row: bytes, key: int) -> int:
+def _word_probe(*words: str) -> Probe:
+    keys = frozenset(crc32(word.encode()) for word in words)
+    return Probe(POD_TOPICS + _word_topic(words[0]), partial(_search_words, keys))
+
+
+def _search_pods(key: int, row: bytes) -> int:
     mask = 0
     if pack("<I", key)[2:] in row:  # Most rows are ruled out without unpacking them.
-        entries = unpack(f"<{len(row) // 4}I", row)
+        entries = unpack_from(f"<{len(row) // 4}I", row)
         for entry in entries[bisect_left(entries, key) : bisect_left(entries, key + POSITION + 1)]:
             mask |= 1 << entry - key
     return mask
 
 
-def _search_words(row: bytes, key: int) -> int:
-    count = len(row) // (4 + MASK_BYTES)
-    keys = unpack(f"<{count}I", row[: 4 * count])
-    if key not in keys:
-        return 0
-    start = 4 * count + MASK_BYTES * keys.index(key)
-    return int.from_bytes(row[start : start + MASK_BYTES])
+def _search_words(wanted: frozenset[int], row: bytes) -> int:
+    count, mask = len(row) // (4 + MASK_BYTES), 0
+    keys = unpack_from(f"<{count}I", row)
+    for key in wanted.intersection(keys):
+        start = 4 * count + MASK_BYTES * keys.index(key)
+        mask |= int.from_bytes(row[start : start + MASK_BYTES])
+    return mask

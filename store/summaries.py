@@ -40,27 +40,26 @@ class Summaries:
         end = self._rows.latest(TOPIC_STRIDE - 1)
         return end if self._rows.read(end, end) else 0
 
-    def search(self, ends: range, wanted: list[list[Probe]]) -> Iterator[tuple[int, int]]:
+    def search(self, ends: range, wanted: list[Probe]) -> Iterator[tuple[int, int]]:
         """Each of these blocks that may hold wanted events, with the mask of those."""
         size = 4  # A first page is often near.
         while batch := ends[:size]:
             ends, size = ends[size:], min(4 * size, MOST_BLOCKS_READ)
             masks = dict.fromkeys(batch, EVERY_EVENT)
-            for options in wanted:
-                found = dict.fromkeys(masks, 0)
-                for probe in options if masks else ():
-                    self._add(probe, found)
-                masks = {end: both for end, mask in found.items() if (both := mask & masks[end])}
+            for probe in wanted:
+                masks = masks and self._narrowed(masks, probe)
             yield from masks.items()
 
-    def _add(self, probe: Probe, masks: dict[int, int]) -> None:
-        (topic, search, key), start = probe, probe.topic * TOPIC_STRIDE
+    def _narrowed(self, masks: dict[int, int], probe: Probe) -> dict[int, int]:
+        start, left = probe.topic * TOPIC_STRIDE, {}
         rows = self._rows.read(start + min(masks), start + max(masks))
-        for end in masks:
+        for end, mask in masks.items():
             if (row := rows.get(start + end)) is None:
                 self._rows.repair(rebuilt := self._summarise(end, ()))
-                row = rebuilt.get(topic * TOPIC_STRIDE + end)
-            masks[end] |= EVERY_EVENT if row is None else search(row, key)
+                row = rebuilt.get(start + end)
+            if both := mask if row is None else mask & probe.search(row):
+                left[end] = both
+        return left
 
     def _summarise(self, end: int, last_ones: Sequence[Event]) -> Mapping[int, bytes]:
         """A block that cannot be read gets no summary, so a search will look, and say why."""
