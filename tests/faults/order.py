@@ -35,6 +35,7 @@ class Call(NamedTuple):
     seq: int | None = None
     held: dict | None = None  # Every pod's CPUs.
     pod: tuple | None = None  # A UID, and its CPUs or None.
+    owned: int | None = None  # A CPU that some pod has.
 
 
 class Step(NamedTuple):
@@ -138,4 +139,5 @@ def _fits(call, step):
         call.seq in (None, step.seq)
         and call.held in (None, step.held)
         and (not call.pod or step.held.get(call.pod[0]) == call.pod[1])
+        and (call.owned is None or any(call.owned in CpuSet(cpus) for cpus in step.held.values()))
     )

@@ -17,6 +17,7 @@ from numaledger import Ledger
 from numaledger.store.shapes import grid
 from tests.cluster.waiting import eventually
 from tests.faults import callers, writing
+from tests.faults.clients import Client
 from tests.faults.order import Disorder, Journal, check, read_calls
 from tests.faults.soak import seeded
 from tests.programs import serving
@@ -81,7 +82,7 @@ def test_every_answer_fits_one_order_that_respects_real_time(folder, seed, recor
         stack.callback(stop.set)
         stack.callback((crowd := Crowd(path, folder, seed)).close)
         clients = [
-            pool.submit(callers.Client(current).run, folder, f"{seed}rest{number}", stop)
+            pool.submit(Client(current).run, folder, f"{seed}rest{number}", stop)
             for number in range(CLIENTS)
         ]
         for number in range(SERVERS):
@@ -150,6 +151,7 @@ FAULTS = [
     (amend("read-3", seq=5, held={"b": "1", "c": "2"}), "fits no state"),  # Inside a commit.
     (amend("read-3", seq=None, held=None, pod=("b", None)), "fits no state"),
     (amend("read-3", expected=6), "fits no state"),  # Called stale, though it was not.
+    (amend("read-3", owned=9), "fits no state"),
     (amend("b", wrote=False), "differs from its commit"),
     (amend("b", held={"a": "0", "b": "9"}), "differs from its commit"),
     (amend("c", expected=2), "differs from its commit"),  # Accepted, though it was stale.

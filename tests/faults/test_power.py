@@ -72,7 +72,7 @@ def test_the_same_cuts_lose_commits_under_synchronous_normal(folder, process, pr
 
 @seeded
 def test_no_thread_or_process_is_shown_what_a_power_cut_can_lose(folder, process, promises, wrecks):
-    jobs = [process().submit(writing.write, folder, promises, name, 6, threads=4) for name in "ab"]
+    jobs = [process().submit(writing.write, folder, promises, name, 3, threads=4) for name in "ab"]
     for job in jobs:
         job.result()
     assert_all_kept(wrecks([1, 0.03]))

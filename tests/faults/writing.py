@@ -7,13 +7,18 @@ from sqlalchemy import Engine, event
 
 from numaledger import Allocate, CpuSet, Ledger, Release, StorageFailed, migrations
 from tests.builders import D16, request
-from tests.store.steps import give, run_sql
+from tests.store.steps import give, pooled, run_sql
 
 
 def turn(state, name):
     """All but two pods leave and one arrives, so that half of a commit would show."""
     leaving = [Release(uid, reason=name) for uid in list(state.allocations)[:-2]]
     return [*leaving, Allocate(request(name, 1), CpuSet([min(state.after(*leaving).free)]))]
+
+
+def arrival(name):
+    """A commit that any state takes. Threads that append such at once may share a flush."""
+    return [pooled(f"{name}-first", 0), Release(f"{name}-first"), pooled(name, 0)]
 
 
 def bulky_turn(state, name):
@@ -46,13 +51,15 @@ def create(folder, turns=0):
 
 
 def write(folder, promises, name="pod", turns=12, threads=1, policy=turn):
-    """Each thread commits, every other time under a key, and reads what the others have."""
+    """Each thread decides, under a key or not, then appends, and reads what the others have."""
 
     def take_turns(thread):
         for number in range(turns):
             uid = f"{name}-{thread}-{number}"
             key = uid if policy is turn and not number % 2 else None
             promises.note(ledger.decide(policy, uid, idempotency_key=key).state, key or "-")
+            for more in range(threads - 1):
+                promises.note(ledger.append(*arrival(f"{uid}+{more}")).state)
             promises.note(ledger.state)
 
     with Ledger.open(folder / "node.db", timeout=60) as ledger, ThreadPoolExecutor(threads) as pool:
@@ -60,12 +67,14 @@ def write(folder, promises, name="pod", turns=12, threads=1, policy=turn):
 
 
 def write_despite_failures(folder, promises, threads):
-    """Each thread makes each call twice. Returns how many failed."""
+    """Each thread makes each keyed call twice, and appends in between. Returns how many failed."""
 
     def take_turns(thread):
         failures = 0
-        for key in sorted([f"pod-{thread}-{number}" for number in range(10)] * 2):
+        for number in range(12):
+            key = f"pod-{thread}-{number // 2}"
             try:
+                promises.note(ledger.append(*arrival(f"{key}+{number}")).state)
                 promises.note(ledger.decide(turn, key, idempotency_key=key).state, key)
             except StorageFailed:
                 failures += 1
