@@ -1,6 +1,9 @@
 """The entry point: finds the command, and turns a failure into a message."""
 
+import atexit
+import gc
 import pkgutil
+import sys
 from typing import Any
 
 import click
@@ -15,6 +18,7 @@ COMMANDS = {
     "agent": "agent",
     "unpin": "agent",
     "agent-alive": "agent",
+    "scheduler": "scheduler",
     "topology": "machine",
     "status": "status",
     "allocate": "allocations",
@@ -38,10 +42,19 @@ COMMANDS = {
     "restore": "retention",
     "salvage": "retention",
     "simulate": "simulate",
+    "fleet": "fleet",
 }
 
 
 class Commands(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """As the program itself, most of whose time goes on loading libraries and on ending."""
+        gc.set_threshold(50_000)  # Loading makes many objects, and next to no garbage.
+        atexit.register(gc.freeze)  # Files are closed by then, so the rest need not be visited.
+        # httpx would load its own command line, with rich and pygments, wherever it finds those.
+        sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+        return super().__call__(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
