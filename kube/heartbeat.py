@@ -68,7 +68,7 @@ def sole_agent(ledger: Path) -> Iterator[None]:
 
 
 def _file(ledger: Path) -> Path:
-    return Path(f"{ledger.resolve()}.agent")
+    return Path(f"{ledger.resolve() if ledger.is_symlink() else ledger}.agent")
 
 
 def _private(path: str, flags: int) -> int:
