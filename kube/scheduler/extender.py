@@ -11,13 +11,12 @@ from ...store.errors import Invalid
 from ..client import ApiClient, ClusterError, Json
 from .nodes import Newcomer, Outlook, vacated
 from .verdicts import Verdict, judge, may_be_refused
-from .vetoes import Vetoes
+from .vetoes import SETTLED, Vetoes
 from .view import View
 
 CALL_SECONDS = 2.0
 SECOND_LOOK_SECONDS = 0.025
 VICTIMS = "NodeNameToMetaVictims"
-SETTLED = (404, 409)  # The pod has gone, or is bound already.
 
 
 class Judged(NamedTuple):

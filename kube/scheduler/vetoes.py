@@ -15,6 +15,7 @@ VETOES = "/api/v1/namespaces/numaledger/configmaps/numaledger-vetoes"
 POLICY = "numaledger-vetoes"
 CONFIRM_SECONDS = 2.0  # Well within the time that kube-scheduler waits for an answer.
 LAST_SECONDS = 30.0
+SETTLED = (404, 409)  # As the answer to a binding: the pod has gone, or is bound already.
 log = logging.getLogger(__name__)
 
 
@@ -32,12 +33,11 @@ class Vetoes:
         cause = f"the admission policy {POLICY} does not deny it"
         try:
             self._patch({uid: f"{node}: {reason}"})
-            while (left := deadline - time.monotonic()) > 0:
-                self._api.call("POST", path, binding, query={"dryRun": "All"}, timeout=left + 0.5)
+            while time.monotonic() < deadline:
+                if self._is_denied(path, binding):
+                    return True
                 time.sleep(0.02)
         except ClusterError as error:
-            if f"ValidatingAdmissionPolicy '{POLICY}'" in str(error):
-                return True
             cause = str(error)
         log.warning("cannot veto the binding of pod %s to %s: %s", uid, node, cause)
         return False
@@ -59,6 +59,15 @@ class Vetoes:
         for uid, expiry in self._expiries.copy().items():
             if expiry <= time.monotonic():
                 self.lift(uid)
+
+    def _is_denied(self, path: str, binding: Json) -> bool:
+        try:
+            self._api.call("POST", path, binding, query={"dryRun": "All"}, timeout=CONFIRM_SECONDS)
+        except ClusterError as error:
+            if error.status in SETTLED or f"ValidatingAdmissionPolicy '{POLICY}'" in str(error):
+                return True
+            raise
+        return False
 
     def _patch(self, data: Json) -> None:
         self._api.call("PATCH", VETOES, {"data": data}, timeout=CONFIRM_SECONDS)

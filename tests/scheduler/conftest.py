@@ -1,3 +1,3 @@
 """The real programs, for this folder's tests."""
 
-from tests.cluster.fixtures import cluster  # noqa: F401
+from tests.cluster.fixtures import cluster, node  # noqa: F401

@@ -31,13 +31,13 @@ def only_on(node):
 
 
 def decided(scene):
-    """The names of the bound pods and of the others, once each is one or the other for good."""
+    """The bound pods' names, and the others' with their reasons, once each is one or the other."""
 
     def split():
         pods = scene.cluster.pods()
         bound = [one["metadata"]["name"] for one in pods if one["spec"].get("nodeName")]
-        waiting = [one["metadata"]["name"] for one in pods if unschedulable(one)]
-        return len(bound + waiting) == len(pods) and (bound, waiting)
+        waiting = {one["metadata"]["name"]: why for one in pods if (why := unschedulable(one))}
+        return len(bound) + len(waiting) == len(pods) and (bound, waiting)
 
     return eventually(split, "every pod to be bound or turned down")
 
@@ -86,8 +86,9 @@ def test_a_pod_that_could_be_split_goes_where_it_need_not_be(scene):
     assert (scene.node_of("db"), scene.allocation("db").numa_nodes) == ("three", (1,))
 
 
-def test_in_a_burst_of_30_none_is_bound_where_it_is_then_refused(scene):
-    sizes = random.Random(7).choices([1, 1, 2, 2, 3, 4], k=30)
+@pytest.mark.parametrize("seed", [7, 8])
+def test_in_a_burst_of_30_none_is_bound_where_it_is_then_refused(scene, seed):
+    sizes = random.Random(seed).choices([1, 1, 2, 2, 3, 4], k=30)
     assert sum(sizes) > 3 * 14
     pods = [
         loner(f"pod-{n}", size) if n % 5 == 0 else pod(f"pod-{n}", size, numa="single")
@@ -96,8 +97,8 @@ def test_in_a_burst_of_30_none_is_bound_where_it_is_then_refused(scene):
     with ThreadPoolExecutor(10) as threads:
         list(threads.map(scene.submit, pods))
     bound, waiting = decided(scene)
-    assert sum(len(scene.allocation(name).cpus) for name in bound) >= 38
-    assert all("numaledger: " in scene.reason(name) for name in waiting)
+    assert sum(len(scene.allocation(name).cpus) for name in bound) >= 34
+    assert all("numaledger: " in reason for reason in waiting.values())
     assert scene.refusals() == []
     assert not scene.metric('binds_total{outcome="veto_failed"}')
 

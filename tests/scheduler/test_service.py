@@ -116,6 +116,9 @@ def test_a_veto_that_no_policy_enforces_is_counted_and_old_ones_are_lifted(
     assert 'binds_total{outcome="veto_failed"} 1' in status.get("/metrics").text
     assert "cannot veto" in caplog.text
     assert "nodeName" not in cluster.pod("huge")["spec"]
+    gone = {"metadata": {"name": "gone", "uid": "gone"}, "target": {"name": "small"}}
+    path = "/api/v1/namespaces/default/pods/gone/binding"
+    assert vetoes.Vetoes(cluster.api).cast(path, gone, "a pod that has gone needs no policy")
     eventually(lambda: "left" not in cluster.api.get(vetoes.VETOES).get("data", {}))
 
 
