@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,7 +14,7 @@ from sqlalchemy.exc import DBAPIError
 
 from .. import migrations
 from .errors import Busy, Damaged, Invalid, LedgerError, NewerVersion, NotALedger, StorageFailed
-from .files import flush, make_folder
+from .files import flush, make_folder, sharing_log
 from .lock import WriteLock
 
 Insert = tuple[str, Sequence[Sequence[object]]]
@@ -32,7 +32,7 @@ class Database:
     def __init__(self, path: Path, timeout: float, *pragmas: str) -> None:
         self.path, self.timeout = path, timeout
         self.lock = WriteLock(path)
-        self._reading = threading.Lock()
+        self._reading, self._held = threading.Lock(), ExitStack()
         if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises if it may not look)
             raise NotALedger(f"there is no ledger at {path}")
         self._name, self._inode = bytes(path), path.stat().st_ino
@@ -56,13 +56,12 @@ class Database:
     def open(path: str | os.PathLike[str], timeout: float) -> "Database":
         database = Database(*_checked(path, timeout))
         with database._closed_on_failure():
-            if database._revision() != migrations.REVISIONS[-1]:
+            revision = database._revision()
+            database._held.enter_context(sharing_log(database.path))
+            if revision != migrations.REVISIONS[-1]:
                 with database._migrating():
                     database._revision()  # A later version may have got here first.
                     migrations.upgrade(database._connections[1])
-            # The first to open a file takes up a commit whose writer died before its flush.
-            with suppress(FileNotFoundError):
-                flush(Path(f"{database.path}-wal"))
         return database
 
     @staticmethod
@@ -168,7 +167,7 @@ class Database:
 
     def close(self) -> None:
         # The last connection to close writes a checkpoint, which must not race with a writer.
-        with self.lock.closing(self.timeout), self._reading:
+        with self.lock.closing(self.timeout), self._reading, self._held:
             for connection in self._connections:
                 connection.close()
 
@@ -212,6 +211,7 @@ class Database:
             self._writer.execute("PRAGMA journal_mode = WAL")
             with self._connections[1].begin(), self._writer:
                 self._writer.execute("BEGIN IMMEDIATE")
+                self._held.enter_context(sharing_log(self.path))  # It may only now exist.
                 yield
 
     @contextmanager

@@ -1,5 +1,6 @@
 """Files that are private, whole or absent, and outlast a power cut."""
 
+import fcntl
 import os
 import tempfile
 from collections.abc import Iterator
@@ -50,6 +51,30 @@ def flush(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def sharing_log(ledger: Path) -> Iterator[None]:
+    """Flush the write-ahead log of a ledger that was just opened, and count as one of its users.
+
+    The first user takes up the commits that a dead writer left there, flushed or not. If a flush
+    failed, Linux has given those pages up, and saves them only once they are written again.
+    """
+    if not (path := Path(f"{ledger}-wal")).exists():
+        yield
+        return
+    writable = os.access(path, os.W_OK)
+    log = os.open(path, os.O_RDWR if writable else os.O_RDONLY)
+    try:
+        with suppress(BlockingIOError):
+            fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            for start in range(0, os.fstat(log).st_size if writable else 0, 2**20):
+                os.pwrite(log, os.pread(log, 2**20, start), start)
+        fcntl.flock(log, fcntl.LOCK_SH)  # Nobody writes without this, so nobody did meanwhile.
+        os.fsync(log)
+        yield
+    finally:
+        os.close(log)
 
 
 def check_apart(path: Path) -> None:

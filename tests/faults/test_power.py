@@ -1,5 +1,6 @@
 """The power fails at every flush, and what was not flushed is dropped, torn or kept."""
 
+import errno
 import random
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -86,14 +87,15 @@ def test_a_power_cut_in_a_snapshot_or_a_checkpoint_loses_nothing(folder, process
 
 
 @seeded
+@pytest.mark.parametrize("fate", [DIE, errno.EIO], ids=["killed", "failed"])
 def test_a_commit_that_a_dead_writer_left_unflushed_is_flushed_before_it_is_shown(
-    disk, folder, process, promises, wrecks
+    disk, folder, process, promises, wrecks, fate
 ):
-    disk.answer = lambda: DIE if len(promises()) == 5 else 0
+    disk.answer = lambda: fate if len(promises()) == 3 else 0
     with pytest.raises(BrokenProcessPool):
-        process().submit(writing.write, folder, promises).result()
+        process().submit(writing.write_and_die_of_a_failure, folder, promises).result()
     disk.answer = lambda: 0
-    process().submit(writing.retry, folder, promises, "pod-0-2").result()
+    process().submit(writing.retry, folder, promises, "pod-2").result()
     assert_all_kept(wrecks())
 
 

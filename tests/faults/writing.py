@@ -1,7 +1,10 @@
 """Writers that note each promise that they are given, and the check that all were kept."""
 
+import os
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import count
 
 from sqlalchemy import Engine, event
 
@@ -83,6 +86,14 @@ def write_despite_failures(folder, promises, threads):
 
     with Ledger.open(folder / "node.db", timeout=60) as ledger, ThreadPoolExecutor(threads) as pool:
         return sum(pool.map(take_turns, range(threads)))
+
+
+def write_and_die_of_a_failure(folder, promises):
+    ledger = Ledger.open(folder / "node.db")
+    with suppress(StorageFailed):
+        for key in map("pod-{}".format, count()):
+            promises.note(ledger.decide(turn, key, idempotency_key=key).state, key)
+    os._exit(1)
 
 
 def retry(folder, promises, key):
