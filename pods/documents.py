@@ -96,8 +96,11 @@ def _yaml_documents(text: str) -> list[Any]:
         elif error.context:
             message += f" ({error.context} at {_position(error.context_mark)})"
         line = getattr(error.problem_mark, "line", 0)
-        if pasted := _PASTED.search("".join(text.split("\n")[max(0, line - 1) : line + 1])):
+        nearby = text.split("\n")[max(0, line - 1) : line + 1]
+        if pasted := _PASTED.search("".join(nearby)):
             message += f"; this line or the one before has {_retype(pasted[0])}"
+        elif any(one.lstrip().startswith("//") for one in nearby):
+            message += "; neither has `//` comments"
         raise Invalid(message) from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1

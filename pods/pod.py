@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import ceil
 from typing import Any, Literal
+from unicodedata import normalize
 from uuid import NAMESPACE_URL, uuid5
 
 from ..store.errors import Invalid
@@ -90,7 +91,8 @@ def identify(fields: Mapping[str, Any], place: str) -> Pod:
     for part in (uid, namespace, name):
         if not part.isprintable():
             raise Invalid(f"{shown(part)} in {place} has a character that does not print")
-    namespace = namespace or "default"
+    # An accent can be written in two ways, and the name must be found however it is typed.
+    namespace, name = normalize("NFC", namespace or "default"), normalize("NFC", name)
     uid = uid or str(uuid5(NAMESPACE_URL, f"numaledger:{namespace}/{name}"))
     labels = {
         key: text(value, f"{place}.labels[{shown(key)}]")

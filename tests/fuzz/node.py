@@ -4,18 +4,25 @@ import json
 import logging
 import socket
 import struct
+import zlib
+from base64 import b64decode, b64encode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from numaledger import CpuSet, Invalid, State, Topology
+from msgspec.structs import replace
+
+from numaledger import CpuSet, Invalid, Reclaim, Refused, State, Topology
 from numaledger.kube import nri
 from numaledger.kube.checkpoint import check_not_static, manages_memory, read_checkpoint
 from numaledger.kube.heartbeat import last_heartbeat
 from numaledger.kube.messages import Request, Response, Synchronize
+from numaledger.kube.report_state import FORMAT, Settings, read_state, state_text
 from numaledger.store.records import to_json
 from numaledger.store.shapes import grid
+from tests.builders import D16, request
 from tests.fuzz.target import target
 from tests.machines import write_sysfs
+from tests.store.steps import give, pooled
 
 
 def frames(channel, kind, message, size):
@@ -90,6 +97,26 @@ def heartbeat(stack, folder):
 
     fields = {"running": {"db": {"main": "1,5"}}, "problems": ["x"], "contact": None}
     return [json.dumps(fields | {"unrecorded_since": "2027-01-31T02:41:00Z"})], parse
+
+
+@target()
+def published_state(stack, folder):
+    """What a node's report tells a scheduler, which then tries a pod on it."""
+    state = State.empty(D16, CpuSet("0,8"))
+    apart = [{"match_labels": {"app": "db"}}]
+    state = state.after(
+        replace(state.config, mode="enforce"),
+        give("db", "1,9", labels={"app": "db"}, anti_affinity=apart, memory=2**30, lend=True),
+        pooled("batch", qos="reclaimed"),
+        Reclaim(0, CpuSet("2,9")),
+    )
+
+    def parse(data):
+        published = read_state(FORMAT + b64encode(zlib.compress(data)).decode())
+        with suppress(Refused):
+            published.state.after(*published.policy(published.state, request("web", numa="single")))
+
+    return [zlib.decompress(b64decode(state_text(state, Settings()).removeprefix(FORMAT)))], parse
 
 
 @target()

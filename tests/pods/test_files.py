@@ -85,6 +85,12 @@ def test_a_word_processors_quotes_do_not_become_part_of_a_name(identity):
         to_request(*read_manifests(f"cpus: 1\npod: {{{identity}}}".encode()))
 
 
+def test_a_name_is_the_same_pod_however_its_accents_are_composed():
+    files = (f"cpus: 1\npod: {{name: caf{letter}}}".encode() for letter in ("\xe9", "e\u0301"))
+    composed, decomposed = (to_request(*read_manifests(file)) for file in files)
+    assert composed == decomposed
+
+
 def test_a_file_in_a_windows_code_page_is_refused_and_not_guessed_at():
     with pytest.raises(Invalid, match=r"byte \d+: .*; save the file as UTF-8"):
         read_manifests(YAML.encode("cp1252"))
@@ -152,6 +158,7 @@ def alias_bomb():
         ('{"a": 1}\n{"cpus": 1, "cpus": 2}', "on line 2: 'cpus' is given twice"),
         ('{"a": 1}\n{"a": 2\n{"a": 3}', "line 3, column 1: not valid JSON"),
         ('{"a": 1,\n// Two\n"b": 2}', "line 2, column 1: not valid JSON: .* at '// Two'"),
+        ('// Pods\n{"a": 1}', "neither has `//` comments"),
         ("kind:\xa0Pod\nspec: {}", "the one before has a no-break space"),
         ("pod:\n\xa0\xa0name: a", "line 2, column 1: the key .* has a no-break space"),
         ("pod: {\u201cname\u201d: a}", "has a left double quotation mark"),
