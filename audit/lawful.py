@@ -1,6 +1,6 @@
 """Holding recorded commits to the store's rules, by having the store settle them again."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -10,10 +10,14 @@ from ..store.decisions import NEVER, Configure, Event
 from ..store.errors import Damaged, Invalid, NotFound, Unsafe
 
 
-def resettle(accounts: Accounts, commit: Sequence[Event]) -> None:
+def resettle(
+    accounts: Accounts, commit: Sequence[Event], each_step: Callable[[], None] | None = None
+) -> None:
     """Apply a commit, or raise `Damaged` with the seq of a decision that the store would reject."""
     done = 0
     while done < len(commit):
+        if each_step:
+            each_step()
         event = commit[done]
         if type(event) is Configure:  # A restored log takes a new id, which no policy can give it.
             accounts.config = replace(accounts.config, log_id=event.log_id)

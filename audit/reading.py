@@ -4,7 +4,7 @@ import gzip
 import json
 import zlib
 from codecs import BOM_UTF8
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from hashlib import sha256
@@ -59,15 +59,20 @@ class Reader:
             if (frame.first, frame.previous) != start:
                 raise Damaged("the range starts neither at event 1 nor at a signed state")
 
-    def commits(self) -> Iterator[list[tuple[Event, bytes]]]:
-        """Each commit's events and lines. Nothing is signed until the last has been read."""
+    def commits(
+        self, each_step: Callable[[], None] | None = None
+    ) -> Iterator[list[tuple[Event, bytes]]]:
+        """Each commit's events and lines. Nothing is signed until the last has been read.
+
+        `each_step` is called before each decision is judged, and may raise to give up.
+        """
         commit: list[tuple[Event, bytes]] = []
         with self.naming_the_line():
             for event, line in self._events():
                 commit.append((event, line))
                 self._numbers[event.seq] = self._number
                 if not event.more:
-                    resettle(self.accounts, [event for event, _ in commit])
+                    resettle(self.accounts, [event for event, _ in commit], each_step)
                     yield commit
                     commit = []
                     self._numbers.clear()

@@ -22,7 +22,7 @@ from .audits import (
 )
 from .exports import format_option, output_option, plain, write_export
 from .history import history_options, print_as_json, print_events
-from .options import Command, json_option
+from .options import Command, _dated, json_option
 from .output import name_of, print_json, print_table, say, warn, when
 
 if TYPE_CHECKING:
@@ -54,6 +54,7 @@ def on_fleet(command: Command) -> Command:
             from ..fleet.logs import Scope
 
             scope = Scope(*map(options.pop, Scope._fields))
+            options |= {end: _dated(options[end]) for end in options.keys() & {"since", "until"}}
             parse_period(options)
             with closing(Database(database)) as store, store.current() as connection:
                 command(connection, scope, **options)
@@ -178,15 +179,17 @@ def separation(connection: "Connection", scope: "Scope", as_json: bool, **questi
 def _show_separations(found: Any) -> None:
     verdict, verdicts = found["verdict"], [log["verdict"] for log in found["logs"]]
     tally = ", ".join(f"{verdicts.count(one)} {one}" for one in VERDICTS if one in verdicts)
-    summary = f"{verdict.capitalize()}, over {count(len(verdicts), 'log')}: {tally}"
+    summary = (
+        f"{verdict.capitalize()}, over {count(len(verdicts), 'log')}: {tally or 'none audited'}"
+    )
     say(summary, fg=VERDICTS[verdict][1], bold=True)
-    for source in found["unread"]:
-        say(f"Nothing was ever collected from {source}.")
+    for cause in found["unread"]:
+        say(f"Not audited: {cause}")
     for log in (log for log in found["logs"] if log["verdict"] != "held"):
         say()
         say(f"{log['node']}, log {log['log_id']}, part {log['part']}", bold=True)
-        if log["flagged"]:
-            say("This log is flagged, so its node may have done more than the following.")
+        if log["incomplete"]:
+            say("This log is flagged or behind, so its node may have done more than this.")
         show_separation(log["audit"])
 
 

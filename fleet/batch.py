@@ -1,5 +1,6 @@
 """One export from a node, checked as `verify` checks it while it is stored."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
@@ -10,22 +11,26 @@ from ..audit.verifying import check_time
 from ..store.decisions import Event
 from ..store.errors import Damaged, NewerVersion
 from ..store.filters import MAX_SEQ
+from ..store.times import aware
 from .faults import Fault
 from .parts import Part
+from .peer import TooMuch
+
+CHECKING_SECONDS = 60
 
 
 class Batch:
     """Events on the way to a `head`, under its key. `sound` is the end of the last good commit."""
 
     def __init__(self, body: IO[bytes], head: Head) -> None:
-        self._head = head
+        self._head, self._ends = head, time.monotonic() + CHECKING_SECONDS
         with _judged():
             self._reader = reader = Reader(body, [head.fingerprint])
             self.frame, self.sound = reader.frame, reader.frame.first - 1
-            self._commits = reader.commits()
+            self._commits = reader.commits(self._check_time_left)
             self._first = next(self._commits, [])
+            self.began = aware(reader.opening.time if reader.opening else self._first[0][0].time)
         self.opening = reader.opening_line
-        self.began = reader.opening.time if reader.opening else self._first[0][0].time
         if not 0 <= self.sound <= self.frame.last <= min(head.seq, MAX_SEQ):
             raise Fault(f"it sent events that are beyond its head, {head.seq}", "damaged")
 
@@ -57,6 +62,10 @@ class Batch:
             raise Fault(f"it signed two different events {head.seq}", "damaged")
         return head
 
+    def _check_time_left(self) -> None:
+        if time.monotonic() > self._ends:
+            raise TooMuch(f"its events take more than {CHECKING_SECONDS} s to check")
+
 
 def forked(part: Part) -> Fault:
     return Fault(f"its event {part.last} is not the one collected: the log was rewritten", "fork")
@@ -66,7 +75,7 @@ def forked(part: Part) -> Fault:
 def _judged() -> Iterator[None]:
     try:
         yield
-    except (NewerVersion, MemoryError):
+    except (NewerVersion, TooMuch, MemoryError):
         raise
     except Exception as error:  # A forged state can trip the rules in any way.
         raise Fault(f"its export is not sound: {error!s:.400}", "damaged") from None

@@ -9,7 +9,7 @@ from functools import partial
 from threading import Lock, Semaphore, Thread
 from typing import Literal
 
-from ..store.errors import LedgerError
+from ..store.errors import LedgerError, NotFound
 from . import rota
 from .database import Database, DatabaseFailed
 from .faults import Fault
@@ -20,8 +20,8 @@ from .visit import Visit
 Outcome = Literal["current", "failed", "flagged"]
 # Sources whose last visit failed have places of their own, so that they never take the others'.
 PLACES = {False: 192, True: 64}
-CLAIMED_AT_ONCE = 32
-TICK_SECONDS, LISTING_SECONDS = 0.25, 60
+CLAIMED_AT_ONCE = 64
+TICK_SECONDS, LISTING_SECONDS = 1, 60
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +44,8 @@ class Collector:
         """Visit every source, whether it is due or not."""
         self.database.migrate()
         self.sources = {source.name: source for source in self._find()}
+        if not self.sources:
+            raise NotFound("no node was found")
         with self.database.transaction() as connection:
             rota.enrol(connection, self.sources)
             rota.note_visit(connection, self.sources)
@@ -75,7 +77,7 @@ class Collector:
                 self._tell("database", str(error))
                 enrolled = None
                 time.sleep(1)
-            time.sleep(0 if more else min(interval, TICK_SECONDS))
+            time.sleep(min(interval / 4, TICK_SECONDS / 10 if more else TICK_SECONDS))
 
     def _keep_listing(self) -> None:
         while True:
@@ -92,12 +94,14 @@ class Collector:
         """Start some visits that are due, and say whether there may be more."""
         visiting = self._visiting.copy()
         room = min(CLAIMED_AT_ONCE, PLACES[failing] - [*visiting.values()].count(failing))
+        if not room:
+            return not failing
         with self.database.transaction() as connection:
             names = rota.claim(connection, sources.keys() - visiting, failing, room, interval)
         for name in names:
             self._visiting[name] = failing
             self._start(sources[name], partial(self._visiting.pop, name))
-        return len(names) == CLAIMED_AT_ONCE
+        return len(names) == room
 
     def _start(self, source: Source, then: Callable[[], object]) -> None:
         def visit() -> None:
@@ -111,21 +115,24 @@ class Collector:
         Thread(target=visit, daemon=True).start()
 
     def _visit(self, source: Source) -> Outcome:
+        outcome: Outcome = "failed"
         try:
             with closing(Peer(source, self._timeout)) as peer:
-                Visit(self.database, source, peer, self._count).run()
+                visit = Visit(self.database, source, peer, self._count)
+                visit.run()
+        except Fault as fault:
+            outcome, complaint = "flagged", fault.told
+        except (LedgerError, OSError) as error:
+            complaint = str(error)
         except Exception as error:  # Whatever one node causes, the others are still collected.
-            flagged = isinstance(error, Fault)
-            known = isinstance(error, LedgerError | OSError)
-            complaint = str(error) if known else f"{error!r:.400}"
-            if isinstance(error, Fault):
-                complaint = f"flagged, {error.code}: {error}"
-            self._tell(source.name, complaint)
-            with suppress(DatabaseFailed), self.database.transaction() as connection:
-                rota.note_failure(connection, source.name, complaint)
-            return "flagged" if flagged else "failed"
-        self._tell(source.name)
-        return "current"
+            complaint = f"{error!r:.400}"
+        else:
+            self._tell(source.name, visit.loss.told if visit.loss else "")
+            return "flagged" if visit.loss else "current"
+        self._tell(source.name, complaint)
+        with suppress(DatabaseFailed), self.database.transaction() as connection:
+            rota.note_failure(connection, source.name, complaint)
+        return outcome
 
     def _count(self, events: int) -> None:
         with self._counting:

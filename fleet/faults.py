@@ -19,6 +19,10 @@ BREAKS = ("fork", "rollback", "key_changed", "backdated", "claimed")
 class Fault(LedgerError):
     """`code` is one of `BREAKS`, `damaged`, `wrong_node` or `restored`."""
 
+    @property
+    def told(self) -> str:
+        return f"flagged, {self.code}: {self}"
+
 
 def record(
     connection: Connection, source: str, fault: Fault, head: Head | None, part: int | None

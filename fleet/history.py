@@ -97,7 +97,6 @@ def stays(connection: Connection, scope: Scope, pod: str) -> list[Stay]:
 
 
 def _conditions(chosen: Filter) -> Iterator[ColumnElement[bool]]:
-    chosen.wanted()  # This refuses an unknown kind.
     if chosen.since and chosen.until and chosen.since > chosen.until:
         raise Invalid(f"since ({chosen.since}) is later than until ({chosen.until})")
     for field in "namespace", "name", "actor":

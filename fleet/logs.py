@@ -1,6 +1,7 @@
 """Which logs the database has, and how each of them stands."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, func, or_, select
@@ -43,10 +44,12 @@ def overview(connection: Connection, scope: Scope) -> dict[str, list[dict[str, A
         for fault in faults.unaccepted(connection)
         if everything or fault.source in names or fault.part in numbers
     ]
+    yesterday = datetime.now(UTC) - timedelta(days=1)  # Most nodes' last visit fails.
     failing = [
         {"source": source.name, "error": source.error}
         for source in rota.standing(connection)
-        if source.error and not source.faults and (everything or source.name in names)
+        if source.error and not source.faults and source.due > yesterday
+        if everything or source.name in names
     ]
     return {"logs": [row._asdict() for row in rows], "faults": flagged, "failing": failing}
 

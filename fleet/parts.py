@@ -27,6 +27,7 @@ class Part(NamedTuple):
     log_id: str
     node: str
     key: str
+    source: str
     first: int
     follows: int | None
     began: datetime

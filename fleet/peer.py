@@ -24,7 +24,7 @@ from ..store.records import T
 from .sources import Source
 
 KEPT_IN_MEMORY = 2**18  # A longer answer waits for its turn in a temporary file.
-MAX_PAGE_BYTES, MAX_EXPORT_BYTES = 8 * 2**20, 32 * 2**20
+MAX_PAGE_BYTES, MAX_EXPORT_BYTES = 8 * 2**20, 16 * 2**20
 EXPORT_PATIENCE = 6  # An export may take this many times as long as another answer.
 PAUSES_WHEN_BUSY = (0.2, 0.5, 1, 2)
 _parsing = Lock()  # So that only one long page is in memory at a time.

@@ -69,6 +69,7 @@ def standing(connection: Connection, names: Collection[str] | None = None) -> Se
         select(func.count()).where(*unaccepted).scalar_subquery().label("faults"),
         sources.c.error,
         sources.c.part,
+        sources.c.due,
     ).select_from(sources.outerjoin(parts, parts.c.id == sources.c.part))
     if names is None:
         return connection.execute(query.order_by(sources.c.name)).all()

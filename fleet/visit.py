@@ -4,6 +4,7 @@ import logging
 import time
 from bisect import bisect_left
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from threading import Semaphore
 from typing import Annotated
@@ -53,7 +54,7 @@ class _Fresh(Struct):
 
 
 class Visit:
-    """No transaction is open while the node is waited for."""
+    """No transaction is open while the node is waited for. `loss` is a restore's fault."""
 
     def __init__(
         self, database: Database, source: Source, peer: Peer, counted: Callable[[int], None]
@@ -62,11 +63,13 @@ class Visit:
         self._size, self._ends = BATCH_EVENTS, time.monotonic() + VISIT_SECONDS
         self._head: Head | None = None
         self._part: Part | None = None
-        self._loss: Fault | None = None
+        self.loss: Fault | None = None
 
     def run(self) -> None:
         """Raises `Fault` once that is on record, or another `LedgerError` if it was cut short."""
         try:
+            with suppress(Fault):  # A prune, a stop or a restore in mid-visit looks like one, once.
+                return self._catch_up()
             self._catch_up()
         except LedgerError as error:
             if not isinstance(error, Fault) and error.code != Damaged.code:
@@ -75,8 +78,6 @@ class Visit:
             with self._database.transaction() as connection:
                 faults.record(connection, self._source.name, fault, self._head, part)
             raise fault from None
-        if self._loss:
-            raise self._loss
 
     def _catch_up(self) -> None:
         head = self._ask_head()
@@ -141,6 +142,9 @@ class Visit:
         node = self._source.node or (part.node if part else named)
         with self._database.transaction() as connection:
             relatives = parts.latest_of(connection, node, RELATIVES)
+        if relatives and relatives[0].source != self._source.name and not self._source.node:
+            name = self._source.name
+            log.warning("%s calls itself %r, as %s did", name, node, relatives[0].source)
         shared = max((self._shared(head, relative) for relative in relatives), default=0)
         return _Fresh(node, shared + 1, relatives)
 
@@ -228,8 +232,8 @@ class Visit:
             log.warning("%s: a gap: the events before %d were pruned on the node", name, seq + 1)
         if parent and parent.last > seq and parent.log_id != head.log_id:
             lost = f"events {seq + 1} to {parent.last} of log {parent.log_id}, which are kept here"
-            self._loss = Fault(f"its log was restored or salvaged without {lost}", "restored")
-            faults.record(connection, name, self._loss, head, parent.id)
+            self.loss = Fault(f"its log was restored or salvaged without {lost}", "restored")
+            faults.record(connection, name, self.loss, head, parent.id)
         opening = batch.opening, batch.began, parent
         return parts.begin(connection, head, fresh.node, name, frame, *opening)
 

@@ -103,6 +103,7 @@ def upgrade() -> None:
     _index("parts", "log_id", unique=True, postgresql_where=text("open"))
     for columns in ("time",), ("uid",), ("name",), ("namespace", "time"):
         _index("events", *columns)
+    _index("events", "kind", "time", postgresql_where=text("kind NOT IN ('allocate', 'release')"))
     unaccepted = text("accepted IS NULL")
     _index("faults", "source", "code", "log_id", unique=True, postgresql_where=unaccepted)
     for view in HISTORY, LOGS:
