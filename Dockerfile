@@ -1,7 +1,8 @@
 FROM python:3.13-slim AS build
 COPY . /source
 RUN python -m venv /opt/numaledger \
-    && /opt/numaledger/bin/pip install --no-cache-dir --constraint /source/constraints.txt /source
+    && /opt/numaledger/bin/pip install --no-cache-dir --constraint /source/constraints.txt \
+    '/source[fleet]'
 
 FROM python:3.13-slim
 COPY --from=build /opt/numaledger /opt/numaledger

@@ -33,12 +33,32 @@ spec:
             limits: {memory: 64Mi}
           volumeMounts:
             - &ledger {name: ledger, mountPath: /var/lib/numaledger}
+        # The kubelet copies a termination message into the pod's status, where the fleet's
+        # collector reads it. No other node can write there, and the key never leaves this one.
+        - name: certificate
+          image: numaledger:0.1.0
+          args:
+            - fleet
+            - certificate
+            - --tls-name=$(POD_IP)
+            - --tls-name=localhost
+            - --tls-name=127.0.0.1
+            - --output=/dev/termination-log
+          env:
+            - &db {name: NUMALEDGER_DB, value: /var/lib/numaledger/node.db}
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+          securityContext: *powerless
+          resources:
+            requests: {cpu: 10m, memory: 64Mi}
+            limits: {memory: 192Mi}
+          volumeMounts:
+            - *ledger
       containers:
         - name: agent
           image: numaledger:0.1.0
           args: [agent]
           env:
-            - &db {name: NUMALEDGER_DB, value: /var/lib/numaledger/node.db}
+            - *db
             - &node {name: NUMALEDGER_NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: NUMALEDGER_CGROUP_ROOT, value: /host/cgroup}
             - {name: NUMALEDGER_KUBELET_DIR, value: /host/kubelet}
@@ -61,11 +81,15 @@ spec:
               mountPropagation: HostToContainer
         - name: server
           image: numaledger:0.1.0
-          args: [serve, --listen=0.0.0.0:8640, --tls-name=$(POD_IP), --cluster-sign-in]
+          args:
+            - serve
+            - --listen=0.0.0.0:8640
+            - --tls-cert=/var/lib/numaledger/node.db.crt
+            - --tls-key=/var/lib/numaledger/node.db.crt.key
+            - --cluster-sign-in
           env:
             - *db
             - *node
-            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
           ports:
             - {name: https, containerPort: 8640}
           securityContext: *powerless
