@@ -24,7 +24,7 @@ from numaledger.fleet.collector import Collector
 from numaledger.fleet.database import Database
 from numaledger.fleet.sources import Source
 from numaledger.store.selectors import Pod
-from tests.fleet.postgres import Postgres
+from tests.fleet.postgres import MISSING, Postgres, programs
 from tests.programs import TOKEN, run, serving
 
 SETTINGS = ("shared_buffers=1GB", "max_wal_size=8GB")
@@ -180,6 +180,8 @@ def main() -> None:
     parser.add_argument("--visits", type=int, default=1000)
     parser.add_argument("--dir", help="where the files go")
     sizes = parser.parse_args()
+    if not programs():
+        raise SystemExit(MISSING)
     each, share = sizes.events // sizes.logs, sizes.collect // sizes.nodes
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=sizes.dir)))
