@@ -37,8 +37,7 @@ class Ledger:
     """Made by `create` or `open`. Threads may share one; each process opens its own."""
 
     def __init__(self, database: Database, actor: str, clock: Clock) -> None:
-        self.path, self.actor, self.clock = database.path, actor, clock
-        self._database = database
+        self.path, self._database = database.path, database
         self._log = Log(database)
         self._replayer, self._history = Replayer(self._log), History(self._log)
         self._writer = Writer(self._log, self._replayer, self._history, clock)
@@ -86,6 +85,14 @@ class Ledger:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    @property
+    def actor(self) -> str:
+        return self._usual.actor
+
+    @property
+    def clock(self) -> Clock:
+        return self._writer.clock
 
     @property
     def state(self) -> State:

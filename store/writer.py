@@ -20,7 +20,7 @@ Clock = Callable[[], datetime]
 
 class Writer:
     def __init__(self, log: Log, replayer: Replayer, history: History, clock: Clock) -> None:
-        self._log, self._replayer, self._history, self._clock = log, replayer, history, clock
+        self._log, self._replayer, self._history, self.clock = log, replayer, history, clock
         self._grouping = Grouping(log.database.lock, log.database.timeout, self._append_all)
         self.latest: State | None = None
 
@@ -93,7 +93,7 @@ class Writer:
         self, state: State, call: Call, decisions: Sequence[Event], rows: list[chain.Row]
     ) -> Commit:
         """What a commit would be. Its `rows` are added to those that are to be stored."""
-        accounts, now = state._accounts.copy(), self._clock()
+        accounts, now = state._accounts.copy(), self.clock()
         time = max(now if now.tzinfo is UTC else aware(now), accounts.time)
         if not (events := settle(accounts, decisions, time)):
             return Commit(events, state, decisions)
