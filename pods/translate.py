@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ..store.cpuset import CpuSet
 from ..store.errors import Invalid
 from ..store.request import Container, Request
+from ..store.selectors import Term
 from . import katalyst, koordinator, native, vci
 from .fields import mapping, naming, shown
 from .plain import read_request
@@ -16,6 +17,7 @@ from .settings import Setting, reconcile, unsupported
 from .sizing import dedicated_set, memory_limit, to_cpus
 
 _VOCABULARIES = (katalyst.read, koordinator.read, vci.read, native.read)
+MAX_CONDITIONS, MAX_VALUES = 16, 128  # A scheduler tries each on every pod of every node.
 
 
 def to_request(document: object) -> Request:
@@ -27,6 +29,7 @@ def to_request(document: object) -> Request:
     with naming(manifest.pod):
         settings = [setting for read in _VOCABULARIES for setting in read(manifest)]
         request = _request(manifest, settings)
+        _check_size([*request.affinity, *request.anti_affinity])
     try:
         return request.checked()
     except Invalid as error:
@@ -56,6 +59,21 @@ def _request(manifest: Manifest, settings: Sequence[Setting]) -> Request:
         fields["numa"] = _split_evenly(int(fields["cpus"]), list(fields["numa"]), qos)
     labels = {**manifest.pod.labels, **dict(fields.pop("labels", ()))}
     return Request(replace(manifest.pod, labels=labels), **fields)
+
+
+def _check_size(terms: Sequence[Term]) -> None:
+    expressions = [one for term in terms for one in term.match_expressions]
+    conditions = len(expressions) + sum(len(term.match_labels) for term in terms)
+    values = sum(len(one.values) for one in expressions) + sum(len(t.namespaces) for t in terms)
+    for total, most, what in (
+        (conditions, MAX_CONDITIONS, "labels and expressions"),
+        (values, MAX_VALUES, "listed values and namespaces"),
+    ):
+        if total > most:
+            raise Invalid(
+                f"its affinity and anti-affinity terms have {total} {what} in all, and the limit "
+                f"is {most}; give the pods that they select one label in common"
+            )
 
 
 def _for_a_pool(settings: Sequence[Setting], qos: str) -> list[Setting]:
