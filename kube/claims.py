@@ -78,8 +78,8 @@ def read_claim(document: Json, privileged: Collection[str] = ()) -> Claim:
         )
         manifest = read_pod({"metadata": document["metadata"], "spec": document.get("spec")})
         request = to_request({**document, "status": None})
-    except Invalid as error:
-        return claim._replace(fault=error)
+    except Invalid as error:  # Its traceback would tie whatever holds the claim into a cycle.
+        return claim._replace(fault=Invalid(str(error), error.code))
     return claim._replace(
         request=_with_requested_memory(request, manifest) if limited else request,
         fault=_overreach(request, manifest) if limited else None,

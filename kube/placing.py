@@ -1,6 +1,7 @@
 """The agent's decisions when it enforces: what a pod gets, and what it gets instead."""
 
 from collections.abc import Sequence
+from copy import copy
 
 from msgspec.structs import replace
 
@@ -110,7 +111,7 @@ def _loosened(held: Allocation, wanted: Request) -> Request:
 
 def _placed(state: State, claim: Claim, policy: Policy) -> list[Event]:
     if claim.fault:
-        raise claim.fault.with_traceback(None)
+        raise copy(claim.fault)  # The claim's own would keep the traceback, which holds the claim.
     if not claim.may_have(claim.request):
         raise Refused(f"the kubelet has yet to accept the new size of {claim.pod}", "privilege")
     decisions: list[Event] = []

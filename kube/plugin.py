@@ -9,9 +9,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from ..store.errors import Refused
 from ..store.selectors import Pod
 from . import nri
 from .containers import Containers
+from .discretion import discreet
 from .messages import Change, Configure, Created, StateChange, Updates
 from .pins import NO_QUOTA, Container, Pin
 
@@ -87,9 +89,12 @@ class Plugin:
     def _create(self, payload: bytes) -> Any:
         change = Change.FromString(payload)
         container = container_of(change.pod, change.container, datetime.now(UTC))
-        insists = self._admit(container.pod, self._patience)
-        with self._containers.lock:
-            pin, others = self._containers.create(container, insists)
+        try:
+            insists = self._admit(container.pod, self._patience)
+            with self._containers.lock:
+                pin, others = self._containers.create(container, insists)
+        except Refused as error:  # The kubelet copies it into the pod's status.
+            raise Refused(discreet(str(error), container.pod), error.code) from None
         return Created(adjust={"linux": nri.resources(pin)}, updates=nri.updates(others))
 
     def _update(self, payload: bytes) -> Any:
