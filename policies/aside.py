@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from ..store.affinity import floats
+from ..store.affinity import floats, selected
+from ..store.allocation import Allocation
 from ..store.decisions import Allocate, Move
 from ..store.errors import Refused, Unsafe
 from ..store.state import State
@@ -12,22 +13,42 @@ from .supply import verdicts
 
 def stepping_aside(state: State, arrival: Allocate) -> list[Move]:
     """The moves to make before this arrival, or `Refused` if a pod has nowhere else to be."""
-    pod, board, moves = arrival.pod, state.after(replace(arrival, fact=True)), []
-    terms = [term for term in arrival.request.anti_affinity if term.required]
-    for uid, held in state.allocations.items():
-        if floats(held) and any(term.selects(held.pod, pod) for term in terms):
-            closed, _ = verdicts(board.wishes(held.request))
-            pool = state.topology.nodes_of(pool_of(board, held.request))
-            if not (nodes := tuple(node for node in pool if node not in closed)):
-                cause = f"{held.pod} has no other NUMA node to run on"
-                raise Refused(f"{pod} must be apart from {held.pod}, but {cause}", "anti_affinity")
-            nodes = tuple(sorted({*nodes} - cordoned_nodes(state))) or nodes
-            moves.append(Move(uid, numa_nodes=nodes, reason=f"{pod} must be apart from it"))
+    pod, pods, topology, moves = arrival.pod, state.allocations, state.topology, []
+    taken = topology.nodes_of(arrival.cpus) or arrival.numa_nodes
+    zones: dict[str, set[int]] = {}
+    for term in arrival.request.anti_affinity:
+        for held in filter(floats, selected(term, pod, pods.values()) if term.required else ()):
+            zone = topology.same_socket(taken) if term.zone == "socket" else taken
+            zones.setdefault(held.pod.uid, set()).update(zone)
+    # A preview takes longer than all the rest of a placement, and a scheduler makes hundreds.
+    simple = all(_is_unattached(state, pods[uid], arrival) for uid in zones)
+    board = state if simple else state.after(replace(arrival, fact=True))
+    for uid, zone_nodes in zones.items():
+        held = pods[uid]
+        closed = zone_nodes | verdicts(board.wishes(held.request))[0]
+        pool = topology.nodes_of(pool_of(board, held.request))
+        if not (nodes := tuple(node for node in pool if node not in closed)):
+            cause = f"{held.pod} has no other NUMA node to run on"
+            raise Refused(f"{pod} must be apart from {held.pod}, but {cause}", "anti_affinity")
+        nodes = tuple(sorted({*nodes} - cordoned_nodes(state))) or nodes
+        moves.append(Move(uid, numa_nodes=nodes, reason=f"{pod} must be apart from it"))
     try:
-        state.after(*moves, arrival)
+        if not simple:
+            state.after(*moves, arrival)
     except Unsafe as error:
         cause = (
             f"{pod} must be apart from pods that float over every node, and they cannot be bound"
         )
         raise Refused(f"{cause} elsewhere: {error}", "anti_affinity") from None
     return moves
+
+
+def _is_unattached(state: State, held: Allocation, arrival: Allocate) -> bool:
+    """Whether no rule can object to binding it to nodes that the arrival leaves alone."""
+    own, new = held.request, arrival.request
+    if own.is_choosy or own.memory or not own.movable or own.qos == "dedicated":
+        return False
+    if state.config.mode == "record" or new.withholds:  # A core may straddle nodes.
+        return False
+    fond = [other.request for other in state.allocations.values() if other.request.affinity]
+    return not any(term.selects(own.pod, one.pod) for one in (new, *fond) for term in one.affinity)

@@ -22,21 +22,31 @@ from .supply import bind, survey
 
 def place(state: State, request: Request) -> list[Event]:
     """An `Allocate`, after what must make way for it; a `Refuse`; or nothing for a repeat."""
-    request = request.checked()
+    return _place(state, request.checked(), explained=True)
+
+
+def foresee(state: State, request: Request) -> list[Event]:
+    """`place` for a request that has been checked, less the words on why it chose those CPUs."""
+    return _place(state, request, explained=False)
+
+
+def _place(state: State, request: Request, explained: bool) -> list[Event]:
     if is_repeat(state, request):
         return []
-    choose = place_dedicated if request.qos == "dedicated" else place_on_pool
     may_pool = not state.reclaim and state.config.mode != "record"
     sizing = reclaim(state) if request.qos == "reclaimed" and may_pool else []
     state = state.after(*sizing) if sizing else state
     wishes = state.wishes(request)
     fixed = [wish for wish in wishes if not (wish.required and wish.code == "floating")]
     try:
-        allocate = choose(state, request, fixed)
+        if request.qos == "dedicated":
+            allocate = place_dedicated(state, request, fixed, explained)
+        else:
+            allocate = place_on_pool(state, request, fixed)
         aside = stepping_aside(state, allocate) if len(fixed) < len(wishes) else []
     except Refused as error:
         return [Refuse.of(request, error)]
-    state = state.after(*aside) if aside else state
+    state = state.after(*aside) if aside and state.reclaim else state
     return [*sizing, *aside, *making_way(state, allocate), allocate]
 
 
@@ -50,7 +60,9 @@ def is_repeat(state: State, request: Request) -> bool:
     return held is not None
 
 
-def place_dedicated(state: State, request: Request, wishes: Sequence[Wish] = ()) -> Allocate:
+def place_dedicated(
+    state: State, request: Request, wishes: Sequence[Wish] = (), explained: bool = True
+) -> Allocate:
     """The best CPUs for a request, with the reasons for them, or `Refused`."""
     for tried in attempts(request):
         supply = survey(state, tried, wishes)
@@ -60,13 +72,16 @@ def place_dedicated(state: State, request: Request, wishes: Sequence[Wish] = ())
         raise refusal(state, tried, wishes)
     nodes = state.topology.nodes_of(found.cpus)
     memory = bind(state, request.memory, nodes, found.nodes) if request.memory else EMPTY
+    unmet = explain.unmet(state, request, wishes, found.cpus, nodes, memory)
+    if not explained:
+        return Allocate(request, found.cpus, memory=memory, unmet=unmet)
     return Allocate(
         request,
         found.cpus,
         memory=memory,
         reason=explain.chosen(state, found.cpus, nodes, memory),
         ruled_out=explain.ruled_out(state, tried, wishes, supply, found.nodes),
-        unmet=explain.unmet(state, request, wishes, found.cpus, nodes, memory),
+        unmet=unmet,
     )
 
 

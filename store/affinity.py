@@ -79,7 +79,7 @@ def _own_wishes(
     pod = request.pod
     words: tuple[object, ...]
     for term in request.affinity:
-        matches = _selected(term, pod, others)
+        matches = selected(term, pod, others)
         # The first of its group may start anywhere, if it is all that it requires.
         if matches or not all(
             t.selects(pod, pod) for t in request.affinity if t.required or t is term
@@ -87,7 +87,7 @@ def _own_wishes(
             words = pod, " wants to be near a pod with ", term
             yield Wish(_beyond(accounts, term, matches), term.required, "affinity", words)
     for term in request.anti_affinity:
-        for other in _selected(term, pod, others):
+        for other in selected(term, pod, others):
             code, end = "anti_affinity", ")"
             if floats(other):
                 code, end = "floating", "), which is on every node"
@@ -99,7 +99,7 @@ def _own_wishes(
             yield Wish(frozenset(other.numa_nodes), True, "exclusive", words)
 
 
-def _selected(term: Term, owner: Pod, pods: Collection[Allocation]) -> list[Allocation]:
+def selected(term: Term, owner: Pod, pods: Collection[Allocation]) -> list[Allocation]:
     """The other pods that a term is about. Its labels rule out most, at a fraction of the cost."""
     for key, value in term.match_labels.items():
         pods = [one for one in pods if one.request.pod.labels.get(key) == value]

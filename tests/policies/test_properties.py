@@ -6,13 +6,13 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from numaledger import CpuSet, Invalid, Move, Refuse, Refused, Release, Unsafe
+from numaledger import CpuSet, Invalid, Move, Refuse, Refused, Release, Request, Term, Unsafe
 from numaledger.policies import Relocation, place, rebalance, reclaim, resize
 from numaledger.store.shapes import grid
 from tests.builders import request as request_for
 from tests.policies import brute_force
 from tests.policies.boards import answer, empty
-from tests.policies.chance import random_node, random_request
+from tests.policies.chance import APPS, random_node, random_request
 
 
 def arrive(rng, state):
@@ -139,3 +139,24 @@ def test_the_nearest_of_64_nodes_are_found(seed):
     fitting = [s for s in combinations(free, len(nodes)) if sum(map(free.get, s)) >= request.cpus]
     assert distance(nodes) == min(map(distance, fitting))
     assert isinstance(answer(state, replace(request, numa="single")), Refuse)
+
+
+def test_pods_step_aside_alike_whether_or_not_the_store_previews_it(monkeypatch):
+    moved = 0
+    for seed in range(150):
+        state = random_node(rng := Random(seed))
+        for number in range(10):
+            request = random_request(rng, f"pod-{number}", state.topology)
+            if number % 2:
+                apart = Term({"app": rng.choice(APPS)}, zone=rng.choice(["numa", "socket"]))
+                request = replace(request, anti_affinity=(apart,))
+            elif rng.random() < 0.8:
+                qos, movable = rng.choice(["shared", "reclaimed"]), rng.random() < 0.9
+                request = Request(request.pod, 0.3, qos, movable=movable)
+            decisions = place(state, request)
+            with monkeypatch.context() as patch:
+                patch.setattr("numaledger.policies.aside._is_unattached", lambda *_: False)
+                assert place(state, request) == decisions, seed
+            moved += any(isinstance(one, Move) for one in decisions)
+            state = state.after(*decisions)
+    assert moved > 30
