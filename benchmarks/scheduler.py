@@ -186,7 +186,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         api.RequestHandlerClass = answering(reports, given.updates)
         kubeconfig, start = api.write_kubeconfig(Path(folder, "kubeconfig")), time.monotonic()
         with extender(kubeconfig) as (connection, pid):
-            eventually(lambda: get(connection, "/readyz") == "ok\n", "the lists", 600)
+            eventually(lambda: get(connection, "/startupz") == "ok\n", "the lists", 600)
             assert f'"judged"}} {given.nodes}.0' in get(connection, "/metrics")
             print(
                 f"{given.nodes} nodes with {pods} pods: read in {time.monotonic() - start:.1f} s\n"

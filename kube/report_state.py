@@ -23,6 +23,7 @@ from .placing import is_degraded, without_reclaim
 
 STATE, RENEWED = "numaledger/state", "numaledger/renewed"
 FORMAT = "1:"  # To be raised whenever an older reader would judge the node wrongly.
+TOO_LARGE = "too large"
 RENEW_SECONDS = 300
 MAX_TEXT_BYTES = 2**17  # Half of what an object's annotations may hold.
 MAX_JSON_BYTES = 2**22
@@ -69,15 +70,19 @@ def state_text(state: State, settings: Settings) -> str:
         config.memory_reserve,
     )
     pools = [Reclaim(n.id, cpus) for n in topology.cpu_nodes if (cpus := state.reclaim & n.cpus)]
-    document = _Document(
-        Raw(to_json(machine)),
-        (*map(_as_fact, state.allocations.values()), *pools),
-        settings.reclaim,
-        tuple(sorted(settings.privileged)),
-        any(is_degraded(state, uid) for uid in state.observed),
-    )
-    text = FORMAT + b64encode(zlib.compress(plain := to_json(document))).decode()
-    return text if len(text) <= MAX_TEXT_BYTES and len(plain) <= MAX_JSON_BYTES else "too large"
+    facts = [*map(_as_fact, state.allocations.values())]
+    for pods in (facts, map(_without_preferences, facts)):
+        document = _Document(
+            Raw(to_json(machine)),
+            (*pods, *pools),
+            settings.reclaim,
+            tuple(sorted(settings.privileged)),
+            any(is_degraded(state, uid) for uid in state.observed),
+        )
+        text = FORMAT + b64encode(zlib.compress(plain := to_json(document))).decode()
+        if len(text) <= MAX_TEXT_BYTES and len(plain) <= MAX_JSON_BYTES:
+            return text
+    return TOO_LARGE
 
 
 def read_state(text: str) -> Published:
@@ -137,6 +142,15 @@ def _as_fact(held: Allocation) -> Allocate:
     return Allocate(
         request, held.cpus, fact=True, managed=held.managed, numa_nodes=nodes, memory=held.memory
     )
+
+
+def _without_preferences(fact: Allocate) -> Allocate:
+    """A preferred term steers its pod's neighbours, but bars none."""
+    near, apart = (
+        tuple(term for term in terms if term.required)
+        for terms in (fact.request.affinity, fact.request.anti_affinity)
+    )
+    return replace(fact, request=replace(fact.request, affinity=near, anti_affinity=apart))
 
 
 @lru_cache(maxsize=2**13)

@@ -10,7 +10,7 @@ from ..store.calls import Policy
 from ..store.state import State
 from .client import ApiClient, ClusterError, Json
 from .report_headroom import advertised_by_others, headroom, status_patch
-from .report_state import FORMAT, RENEW_SECONDS, RENEWED, STATE, Settings, state_text
+from .report_state import FORMAT, RENEW_SECONDS, RENEWED, STATE, TOO_LARGE, Settings, state_text
 from .report_topology import API_VERSION, is_ours, merged, topology_report
 
 REPORTS = f"/apis/{API_VERSION}/noderesourcetopologies"
@@ -40,7 +40,7 @@ class Reporter:
         self._api, self._name, self._reclaim, self._clock = api_client, node_name, reclaim, clock
         self._settings = Settings(policy, reclaim, privileged)
         self._due = self._renewal_due = clock()
-        self._renewed = ""
+        self._renewed = self._text = ""
         self._node: Json = {}
         self._inputs: object = None
         self._sent: dict[str, object] = {}
@@ -113,6 +113,12 @@ class Reporter:
     def _for_the_scheduler(self, state: State) -> dict[str, str]:
         """The time tells an idle agent from a dead one, whose state is not to be relied on."""
         text = state_text(state, self._settings)
+        if text == TOO_LARGE != self._text:
+            log.warning(
+                "this node's state is too large to publish, so the scheduler lets every pod onto "
+                "it; look for pods with very many labels or required terms"
+            )
+        self._text = text
         if not text.startswith(FORMAT):
             return {STATE: text}
         if self._clock() >= self._renewal_due:

@@ -25,9 +25,11 @@ spec:
         runAsNonRoot: true
         runAsUser: 10001
         seccompProfile: {type: RuntimeDefault}
-      containers:
-        # It answers kube-scheduler on the pod's loopback, which nothing else can reach.
+      initContainers:
+        # It answers kube-scheduler on the pod's loopback, which nothing else can reach. As a
+        # sidecar it starts first and ends last: kube-scheduler alone would bind every waiting pod.
         - name: extender
+          restartPolicy: Always
           image: numaledger:0.1.0
           args: [scheduler, --listen=127.0.0.1:8641, --status-listen=0.0.0.0:8642]
           ports:
@@ -39,13 +41,18 @@ spec:
           resources:
             requests: {cpu: 200m, memory: 256Mi}
             limits: {memory: 2Gi}
+          startupProbe:
+            httpGet: {port: status, path: /startupz}
+            periodSeconds: 2
+            failureThreshold: 300
+            timeoutSeconds: 10
           livenessProbe:
             httpGet: {port: status, path: /healthz}
-            initialDelaySeconds: 30
             timeoutSeconds: 10
           readinessProbe:
             httpGet: {port: status, path: /readyz}
             timeoutSeconds: 10
+      containers:
         - name: kube-scheduler
           image: kube-scheduler:v1.34.3  # Name your control plane's own in your kustomization.
           command:

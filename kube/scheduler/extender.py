@@ -1,6 +1,7 @@
 """kube-scheduler's four verbs, in the words of k8s.io/kube-scheduler/extender/v1."""
 
 import time
+from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -16,6 +17,7 @@ from .view import View
 
 CALL_SECONDS = 2.0
 SECOND_LOOK_SECONDS = 0.025
+PODS_REMEMBERED = 1024
 VICTIMS = "NodeNameToMetaVictims"
 
 
@@ -33,12 +35,17 @@ class Extender:
     ) -> None:
         self._api, self._view, self._vetoes = api, view, vetoes
         self._filtered: Judged | None = None  # For prioritize, which comes next.
+        self._passed: OrderedDict[str, Newcomer] = OrderedDict()  # By UID, for bind.
         self._binds = Counter(
             "numaledger_scheduler_binds", "Calls to bind", ["outcome"], registry=metrics
         )
 
     def filter(self, arguments: Json) -> Json:
-        """Refusals are `Unresolvable`: preemption runs no extender, so it would find no victim."""
+        """The nodes that would start the pod, and why each of the others would not.
+
+        Those are marked unresolvable, so that kube-scheduler does not look for victims there: it
+        picks victims by its own filters, which such a node has already passed.
+        """
         pod, names, start = arguments["Pod"], _names(arguments), time.monotonic()
         self._filtered = judged = Judged(pod, Newcomer(pod), {})
         self._vetoes.lift(judged.newcomer.pod.uid)
@@ -51,6 +58,10 @@ class Extender:
             self._filtered = judged
         refusals = {name: one.refusal for name, (_, one) in judged.verdicts.items() if one.refusal}
         passed = [name for name in names if name not in refusals]
+        if passed:
+            self._passed[judged.newcomer.pod.uid] = judged.newcomer
+            if len(self._passed) > PODS_REMEMBERED:
+                self._passed.popitem(last=False)
         return {"NodeNames": passed, "FailedAndUnresolvableNodes": refusals}
 
     def prioritize(self, arguments: Json) -> list[Json]:
@@ -93,19 +104,29 @@ class Extender:
         namespace = quote(arguments["PodNamespace"], safe="")
         path = f"/api/v1/namespaces/{namespace}/pods/{quote(name, safe='')}"
         binding = {"metadata": {"name": name, "uid": uid}, "target": {"kind": "Node", "name": node}}
-        pod = self._api.get(path, timeout=CALL_SECONDS)
-        if pod["metadata"]["uid"] != uid:
-            return "failed", f"the pod with UID {uid} has gone"
-        if refusal := self._view.reserve(node, Newcomer(pod)):
+        try:
+            newcomer = self._passed.pop(uid, None) or self._fetched(path, uid)
+            refusal = self._view.reserve(node, newcomer)
+        except ClusterError as error:
+            if error.status in SETTLED:
+                raise
+            refusal = f"numaledger: the pod could not be read, so it must be tried again: {error}"
+        if refusal:
             held = self._vetoes.cast(f"{path}/binding", binding, refusal)
             return "vetoed" if held else "veto_failed", refusal
         try:
-            self._api.call("POST", f"{path}/binding", binding, timeout=CALL_SECONDS)
+            self._vetoes.bind(f"{path}/binding", binding)
         except ClusterError as error:
-            if error.status in SETTLED:  # After any other, kube-scheduler's own try may succeed.
+            if error.status in (403, *SETTLED):  # Or else kube-scheduler's own try may succeed.
                 self._view.cancel(node, uid)
             raise
         return "bound", ""
+
+    def _fetched(self, path: str, uid: str) -> Newcomer:
+        pod = self._api.get(path, timeout=CALL_SECONDS)
+        if pod["metadata"]["uid"] != uid:
+            raise ClusterError(f"the pod with UID {uid} has gone", 404)
+        return Newcomer(pod)
 
 
 def _names(arguments: Json) -> list[str]:

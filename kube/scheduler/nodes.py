@@ -5,6 +5,7 @@ from functools import cached_property
 from math import inf
 from typing import NamedTuple
 
+from ...pods.pod import MIRROR
 from ...store.decisions import Event, Release
 from ...store.records import EMPTY
 from ...store.state import State
@@ -12,15 +13,23 @@ from ..claims import Claim, read_claim
 from ..client import Json
 from ..placing import admit
 from ..report_state import RENEW_SECONDS, Published, digest, masked
+from ..report_topology import pod_uid
 
 STALE_SECONDS = 3 * RENEW_SECONDS
 OVERDUE_SECONDS = 60  # A live agent reports a pod that it has placed within a few.
 
 
 class Newcomer:
-    """A pod that a node's report lacks. What it claims depends on the node's settings."""
+    """A pod that a node's report lacks. What it claims depends on the node's settings.
+
+    It goes by its object's UID. A mirror pod is `reported_as` another, which anyone can write.
+    """
 
     def __init__(self, document: Json) -> None:
+        self.reported_as, metadata = pod_uid(document), document["metadata"]
+        if self.reported_as != metadata["uid"]:
+            annotations = metadata["annotations"] | {MIRROR: metadata["uid"]}
+            document = document | {"metadata": metadata | {"annotations": annotations}}
         self._document = document
         self.words: dict[str, str] = {}  # What the digests in its claims stand for.
         self.limited = self._claim(())
@@ -74,8 +83,7 @@ class Outlook(NamedTuple):
 def outlook(facts: Facts, before: Outlook | None, now: float) -> Outlook | None:
     if not (published := facts.published):
         return None
-    # The CPUs of an ended pod would go to a degraded one, whose request the report does not have.
-    base = published.state if published.degraded else _without(published.state, facts.ended)
+    base = _without(published.state, facts.ended, published)
     claims = tuple(bound.newcomer.claim_on(published) for bound in facts.unreported.values())
     state = _with(base, claims, published)
     due = inf
@@ -88,7 +96,7 @@ def outlook(facts: Facts, before: Outlook | None, now: float) -> Outlook | None:
 def vacated(node: Outlook, uids: Collection[str]) -> State:
     """The node once these pods have gone. Any that it has refused may then get their turn."""
     staying = [claim for claim in node.claims if claim.pod.uid not in uids]
-    return _with(_without(node.base, uids), staying, node.published)
+    return _with(_without(node.base, uids, node.published), staying, node.published)
 
 
 def admitted(state: State, claim: Claim, published: Published) -> list[Event]:
@@ -103,6 +111,7 @@ def _with(state: State, claims: Iterable[Claim], published: Published) -> State:
     return state
 
 
-def _without(state: State, uids: Collection[str]) -> State:
+def _without(state: State, uids: Collection[str], published: Published) -> State:
+    """Their CPUs would go to any degraded pod first, and the report does not have its request."""
     leaving = [Release(uid) for uid in uids if uid in state.allocations]
-    return state.after(*leaving) if leaving else state
+    return state.after(*leaving) if leaving and not published.degraded else state

@@ -4,6 +4,7 @@ Bindings race to the API server, and an agent that lists pods takes them by age.
 tightly, so pods that fit in one order may not fit in another.
 """
 
+import time
 from collections.abc import Hashable, Sequence
 
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from ..claims import Claim
 from .nodes import Outlook, admitted
 
 MAX_PLACEMENTS = 200  # Past that, it is cheaper to let the node report first.
+MAX_CPU_SECONDS = 0.25  # Every other bind, and every report, waits meanwhile.
 
 
 def safe_in_any_order(node: Outlook, claim: Claim) -> bool:
@@ -30,6 +32,7 @@ def safe_in_any_order(node: Outlook, claim: Claim) -> bool:
     }
     if not at_risk or not node.claims:
         return True
+    deadline = time.thread_time() + MAX_CPU_SECONDS
     kinds = _kinds(node.base, claims, at_risk)
     paths, seen, placements = [(node.base, claims)], set(), 0
     while paths:
@@ -37,7 +40,8 @@ def safe_in_any_order(node: Outlook, claim: Claim) -> bool:
         for first in {kinds[one.pod.uid]: one for one in waiting}.values():
             decisions = admitted(state, first, node.published)
             placements += 1
-            if placements > MAX_PLACEMENTS or (not decisions and first.pod.uid in at_risk):
+            too_long = placements > MAX_PLACEMENTS or time.thread_time() > deadline
+            if too_long or (not decisions and first.pod.uid in at_risk):
                 return False
             rest = [one for one in waiting if one is not first]
             # A refusal changes nothing, and that pod is tried again after each of the others.

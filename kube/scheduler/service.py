@@ -19,11 +19,11 @@ from prometheus_client import (
 )
 
 from ..client import ApiClient, Json
-from ..report_topology import MANAGED_BY, pod_uid
+from ..report_topology import MANAGED_BY
 from ..reporting import REPORTS
 from .extender import Extender
 from .vetoes import Vetoes
-from .view import View
+from .view import STATUSES, View
 from .watching import Watch
 
 CHORE_SECONDS = 2.0
@@ -43,7 +43,7 @@ class Service:
             {"fieldSelector": "spec.nodeName!="},
         )
         self._reports = Watch(api, REPORTS, ours, _name, view.see_report, view.keep_reports)
-        self._pods = Watch(api, "/api/v1/pods", bound, pod_uid, view.see_pod, view.keep_pods)
+        self._pods = Watch(api, "/api/v1/pods", bound, _uid, view.see_pod, view.keep_pods)
         extender = Extender(api, view, self._vetoes, self._metrics)
         self._verbs: dict[str, Callable[[Json], object]] = {
             f"/{verb.__name__}": verb
@@ -52,8 +52,10 @@ class Service:
         self._started = time.monotonic()
         named: dict[str, Any] = {"namespace": "numaledger_scheduler", "registry": self._metrics}
         self._seconds = Histogram("call_seconds", "Time to answer", ["verb"], **named)
-        self._nodes = Gauge("nodes", "Nodes that publish a state", ["status"], **named)
+        self._nodes = Gauge("nodes", "Nodes whose agents enforce", ["status"], **named)
         self._unreported = Gauge("unreported_pods", "Bound, and in no report", **named)
+        holding = Gauge("vetoes_hold", "Whether the last trial veto held", **named)
+        holding.set_function(lambda: not self._vetoes.problem)
 
     def start(self, stop: threading.Event) -> None:
         for job in (self._reports.run, self._follow_pods, self._do_chores):
@@ -84,12 +86,14 @@ class Service:
         if path == "/metrics":
             census = self._view.census()
             self._unreported.set(census["unreported"])
-            for status in ("judged", "stale"):
+            for status in STATUSES:
                 self._nodes.labels(status).set(census[status])
             return _answer(start, 200, generate_latest(self._metrics), CONTENT_TYPE_LATEST)
-        if path == "/readyz" and (problem := self._problem()):
+        if path == "/readyz" and (problem := self._problem() or self._vetoes.problem):
             return _answer(start, 503, problem)
-        known = path in ("/healthz", "/readyz")
+        if path == "/startupz" and not self._pods.listed.is_set():
+            return _answer(start, 503, self._problem())
+        known = path in ("/healthz", "/readyz", "/startupz")
         return _answer(start, 200, "ok") if known else _answer(start, 404, "not found")
 
     def _problem(self) -> str:
@@ -103,7 +107,7 @@ class Service:
     def _do_chores(self, stop: threading.Event) -> None:
         while not stop.wait(CHORE_SECONDS):
             self._view.expire()
-            self._vetoes.expire()
+            self._vetoes.sweep()
             # States hold no cycles, and a full collection over all of them would stall a call.
             gc.collect()
             gc.freeze()
@@ -111,6 +115,10 @@ class Service:
 
 def _name(report: Json) -> str:
     return str(report["metadata"]["name"])
+
+
+def _uid(pod: Json) -> str:
+    return str(pod["metadata"]["uid"])
 
 
 def _answer(

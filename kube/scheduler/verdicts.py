@@ -3,12 +3,13 @@
 import re
 from typing import NamedTuple
 
-from ...policies import place
+from ...policies.placement import foresee
 from ...policies.search import ideal_nodes
 from ...store.decisions import Allocate
 from ...store.errors import Refused
 from ...store.state import State
 from ..claims import Claim
+from ..discretion import discreet
 from ..report_state import DIGEST
 from .nodes import Newcomer, Outlook
 
@@ -36,7 +37,7 @@ def judge(node: Outlook | None, newcomer: Newcomer, state: State | None = None) 
         refused = claim.required and isinstance(claim.fault, Refused)
         return Verdict(DEGRADED, _reason(str(claim.fault), newcomer) if refused else "")
     # The agent's `admit` would also apply the decisions, which takes longer than making them.
-    last = place(state, claim.request)[-1]
+    last = foresee(state, claim.request)[-1]
     if isinstance(last, Allocate):
         return Verdict(_score(state, claim, last) if last.unmet else BEST)
     return Verdict(DEGRADED, _reason(last.reason, newcomer) if claim.required else "")
@@ -56,7 +57,7 @@ def _score(state: State, claim: Claim, grant: Allocate) -> int:
 
 def _reason(message: str, newcomer: Newcomer) -> str:
     """The cause without the advice, which is for whoever operates that node."""
-    cause = message.partition(". ")[0]
+    cause = discreet(message.partition(". ")[0], newcomer.pod)
     if "#" in cause:
         cause = _DIGEST.sub(lambda found: newcomer.words.get(found[0], found[0]), cause)
     return f"numaledger: {cause}"

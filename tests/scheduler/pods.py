@@ -22,6 +22,13 @@ def known(document, node=None, phase="Pending", namespace="shop"):
     return document | {"metadata": metadata, "spec": spec, "status": {"phase": phase}}
 
 
+def fussy(terms, values=1, required=False):
+    """Terms that select every pod, each by an expression of its own."""
+    listed = [f"{number:x}" for number in range(values)]
+    expressions = ({"key": f"k{n}", "operator": "NotIn", "values": listed} for n in range(terms))
+    return [{"match_expressions": [one], "required": required} for one in expressions]
+
+
 def loner(name, cpu=2, **fields):
     """One of a group that must not share a NUMA node."""
     group = {"app": "loner"}

@@ -10,13 +10,12 @@ import yaml
 from numaledger import Ledger
 from numaledger.kube.report_state import STATE, read_state
 from numaledger.kube.reporting import REPORTS
-from numaledger.kube.scheduler.vetoes import POLICY, VETOES, Vetoes
+from numaledger.kube.scheduler.vetoes import TRIAL, VETOES
 from tests.builders import D16
 from tests.cluster.reports import install_crd
 from tests.cluster.waiting import eventually
 from tests.machines import write_sysfs
 from tests.programs import ROOT
-from tests.scheduler.pods import pod
 
 NODES = ("one", "two", "three")
 DEPLOYMENT = "/apis/apps/v1/namespaces/numaledger/deployments/numaledger-scheduler"
@@ -46,7 +45,6 @@ class Scene(ExitStack):
         self.settle()
         for name in NODES:
             self.ledgers[name] = self.enter_context(Ledger.open(cluster.folder / f"{name}.db"))
-        self._await_policy()
 
     def start_agent(self, name, *options):
         cluster, node = self.cluster, {"apiVersion": "v1", "kind": "Node", "name": name}
@@ -60,7 +58,7 @@ class Scene(ExitStack):
 
     def start_extender(self):
         arguments = [
-            one.replace("8642", str(self.port)) for one in self.spec["containers"][0]["args"]
+            one.replace("8642", str(self.port)) for one in self.spec["initContainers"][0]["args"]
         ]
         self.extender = self.cluster.start(
             "numaledger", *arguments, KUBECONFIG=self.kubeconfig, NUMALEDGER_LISTEN="0.0.0.0:8640"
@@ -77,7 +75,7 @@ class Scene(ExitStack):
         text = self.cluster.api.get(f"{maps}/{volume['configMap']['name']}")["data"][file.name]
         connection = {"clientConnection": {"kubeconfig": str(self.kubeconfig)}}
         file.write_text(json.dumps(yaml.safe_load(text) | connection))
-        command = self.spec["containers"][1]["command"]
+        command = self.spec["containers"][0]["command"]
         self.scheduler = self.cluster.start(
             *(word.replace("/etc/numaledger/", "") for word in command),
             *(
@@ -85,15 +83,6 @@ class Scene(ExitStack):
                 for part in ("authentication", "authorization")
             ),
         )
-
-    def _await_policy(self):
-        """An API server takes a second or so to enforce a new one."""
-        uid = self.submit(pod("trial", spec={"schedulerName": "nobody"}))["metadata"]["uid"]
-        binding = {"metadata": {"name": "trial", "uid": uid}, "target": {"name": "one"}}
-        vetoes = Vetoes(self.cluster.client(self.kubeconfig))
-        path = "/api/v1/namespaces/default/pods/trial/binding"
-        eventually(lambda: vetoes.cast(path, binding, "a trial"), f"{POLICY} to take effect")
-        vetoes.lift(uid)
 
     def status(self, path):
         try:
@@ -106,7 +95,7 @@ class Scene(ExitStack):
         return next((float(n) for key, _, n in lines if key == f"numaledger_scheduler_{name}"), 0)
 
     def vetoes(self):
-        return self.cluster.api.get(VETOES).get("data", {})
+        return {k: veto for k, veto in self.cluster.api.get(VETOES)["vetoes"].items() if k != TRIAL}
 
     def submit(self, manifest):
         return self.cluster.create_pod(manifest)

@@ -6,7 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from numaledger.kube.report_state import read_state
+from numaledger.kube.scheduler.vetoes import VETOES
 from tests.cluster.waiting import eventually
+from tests.programs import ROOT
 from tests.scheduler.pods import loner, pod
 from tests.scheduler.scene import NODES, Scene, unschedulable
 
@@ -120,6 +122,26 @@ def test_a_refusal_to_bind_holds_though_the_extender_is_ignorable(scene):
     assert (scene.refusals(), scene.vetoes()) == ([], {})
 
 
+def test_a_veto_that_another_extender_left_keeps_no_approved_pod_off_its_node(scene):
+    gated = only_on("one") | {"schedulingGates": [{"name": "test/gate"}]}
+    uid = scene.submit(pod("db", 4, numa="single", spec=gated))["metadata"]["uid"]
+    left = {"node": "one", "reason": "left by an earlier leader", "until": 2**40}
+    scene.cluster.api.call("PATCH", VETOES, {"vetoes": {uid: left}})
+    opened = {"spec": {"schedulingGates": None}}
+    scene.cluster.api.call("PATCH", "/api/v1/namespaces/default/pods/db", opened)
+    assert (scene.node_of("db"), scene.vetoes()) == ("one", {})
+
+
+def test_vetoes_that_do_not_hold_show_and_hold_again_once_they_are_reinstalled(scene):
+    manifests = ("--filename", ROOT / "deploy/scheduler/vetoes.yaml")
+    scene.cluster.kubectl("delete", *manifests)
+    eventually(lambda: "do not hold" in scene.status("/readyz"), "the loss to show")
+    assert (scene.metric("vetoes_hold"), scene.status("/startupz")) == (0, "ok\n")
+    scene.cluster.kubectl("apply", *manifests)
+    eventually(lambda: scene.metric("vetoes_hold"), "vetoes to hold again")
+    test_a_refusal_to_bind_holds_though_the_extender_is_ignorable(scene)
+
+
 def test_an_outage_stops_no_scheduling_and_its_pods_count_after_the_restart(scene):
     with scene.agents_paused():
         scene.stop_extender()
@@ -173,5 +195,11 @@ def test_the_manifests_give_both_programs_every_right_that_they_use(scene):
     for program in (scene.scheduler, scene.extender):
         lines = scene.cluster.output(program).splitlines()
         assert [line for line in lines if "forbidden: User" in line] == []
-    question = ("kubectl", "auth", "can-i", "patch", "configmaps/other", "--namespace=numaledger")
-    assert scene.cluster.run(*question, check=False, KUBECONFIG=scene.kubeconfig).stdout == "no\n"
+    for action, answer in (
+        ("patch configmaps --namespace=numaledger", "no\n"),
+        ("update leases/kube-scheduler --namespace=kube-system", "yes\n"),  # As the docs warn.
+    ):
+        question = ("kubectl", "auth", "can-i", *action.split())
+        assert (
+            scene.cluster.run(*question, check=False, KUBECONFIG=scene.kubeconfig).stdout == answer
+        )

@@ -19,3 +19,7 @@ def test_the_pod_schedules_with_only_what_its_manifest_gives(node):
         assert "numaledger: default/nowhere asks for node 999" in reason
         node.run_pod(pod("db", 1, numa="single"))
         assert str(node.first_saw("db").cpus) == agent.allocation("db")["cpus"]
+        status = node.pod("numaledger-scheduler", "numaledger")["status"]
+        [extender], [scheduler] = status["initContainerStatuses"], status["containerStatuses"]
+        assert (extender["name"], extender["started"]) == ("extender", True)
+        assert scheduler["name"] == "kube-scheduler"

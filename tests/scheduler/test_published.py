@@ -15,7 +15,7 @@ from numaledger.store.shapes import grid
 from tests.builders import D16
 from tests.scheduler.boards import Board, as_the_agent, node_with
 from tests.scheduler.chance import any_pod
-from tests.scheduler.pods import known, loner, pod
+from tests.scheduler.pods import fussy, known, loner, pod
 
 FULL = node_with(pod("first", 6, numa={0: 6}), pod("second", 6, numa={1: 6}))
 DB = pod("db", 4, numa="single")
@@ -93,9 +93,22 @@ def test_a_node_that_cannot_be_judged_passes_whatever_it_said_before(text):
     assert not board.refusal(pod("db", 40, numa="single"))
 
 
-def test_a_state_too_large_for_an_annotation_is_left_out(monkeypatch):
+def test_a_large_state_loses_its_preferred_terms_before_it_is_left_out(monkeypatch):
+    state = node_with(loner("a"), loner("b"), pod("fussy", affinity=fussy(16, 8)))
+    monkeypatch.setattr(report_state, "MAX_TEXT_BYTES", len(state_text(state, Settings())) - 1)
+    assert "wants to be apart" in Board(one=state).refusal(loner("c"))
     monkeypatch.setattr(report_state, "MAX_TEXT_BYTES", 100)
-    assert state_text(FULL, Settings()) == "too large"
+    assert state_text(state, Settings()) == "too large"
+
+
+@pytest.mark.parametrize(("text", "status"), [("too large", "too_large"), ("9:", "unreadable")])
+def test_a_node_whose_checks_are_off_is_counted_and_warned_of_once(text, status, caplog):
+    board = Board(one=text, two=text, three=text)
+    board.report("one", text)
+    assert (board.view.census()[status], caplog.text.count("passes on one")) == (3, 1)
+    board.report("two", FULL)
+    board.view.keep_reports({"one", "two"})
+    assert board.view.census()[status] == 1
 
 
 def test_a_report_that_is_not_renewed_stops_counting():

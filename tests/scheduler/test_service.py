@@ -5,18 +5,22 @@ import time
 
 import pytest
 from msgspec.structs import replace
+from prometheus_client import CollectorRegistry
 from werkzeug.test import Client
 
 from benchmarks import scheduler as benchmark
+from numaledger.kube import report_state
 from numaledger.kube.report_state import RENEW_SECONDS, RENEWED, STATE
 from numaledger.kube.reporting import RECHECK_SECONDS, REPORTS, Reporter
 from numaledger.kube.scheduler import service, vetoes
+from numaledger.kube.scheduler.extender import Extender
 from tests.cluster.reports import install_crd
 from tests.cluster.waiting import eventually
 from tests.programs import ROOT, run
-from tests.scheduler.boards import node_with
+from tests.scheduler.boards import Board, node_with
 from tests.scheduler.pods import known, pod
 
+BLIND = "system:serviceaccount:default:blind"
 HUGE = pod("huge", 40, numa="single")
 
 
@@ -48,24 +52,32 @@ def publish(cluster, name):
     Reporter(cluster.api, name, False).publish(node_with(), {})
 
 
-def bind(extender, document, node):
+def binding(document, node):
     names = {f"Pod{key}": document["metadata"][key.lower()] for key in ("Name", "Namespace", "UID")}
-    return extender.post("/bind", json=names | {"Node": node}).json["Error"]
+    return names | {"Node": node}
+
+
+def bind(extender, document, node):
+    return extender.post("/bind", json=binding(document, node)).json["Error"]
 
 
 def test_before_its_first_lists_it_is_alive_but_gives_no_verdict(start):
     extender, status = start(threads=False)
-    answers = status.get("/healthz"), status.get("/readyz"), extender.post("/filter", json={})
-    assert [answer.status_code for answer in answers] == [200, 503, 503]
+    answers = (
+        *map(status.get, ("/healthz", "/startupz", "/readyz")),
+        extender.post("/filter", json={}),
+    )
+    assert [answer.status_code for answer in answers] == [200, 503, 503, 503]
 
 
 def test_with_no_crd_all_nodes_pass_and_readiness_says_why(cluster, start):
     extender, status = start()
     assert eventually(lambda: passed(extender, "late")) == ["late"]
     assert "cannot follow noderesourcetopologies" in status.get("/readyz").text
+    assert status.get("/startupz").status_code == 200
     publish(cluster, "late")
     eventually(lambda: passed(extender, "late") == [], "the report to count")
-    assert status.get("/readyz").status_code == 200
+    assert "cannot follow" not in status.get("/readyz").text
     cluster.api.call("DELETE", f"{REPORTS}/late")
     eventually(lambda: passed(extender, "late"), "the report to be forgotten")
 
@@ -79,7 +91,7 @@ def test_it_lists_by_pages_and_carries_on_after_the_api_server_restarts(
     extender, status = start()
     eventually(lambda: passed(extender, "a", "b", "c") == ["c"], "both pages")
     cluster.stop_api_server()
-    eventually(lambda: status.get("/readyz").status_code == 503, "the outage to show")
+    eventually(lambda: "cannot follow" in status.get("/readyz").text, "the outage to show")
     assert passed(extender, "a", "b", "c") == ["c"]
     cluster.start_api_server()
     eventually(lambda: cluster.api.call("DELETE", f"{REPORTS}/a"))
@@ -107,10 +119,12 @@ def test_a_veto_that_no_policy_enforces_is_counted_and_old_ones_are_lifted(
     monkeypatch.setattr(vetoes, "CONFIRM_SECONDS", 0.5)
     cluster.deploy()
     cluster.kubectl("apply", "--filename", ROOT / "deploy/scheduler/vetoes.yaml")
-    cluster.api.call("PATCH", vetoes.VETOES, {"data": {"left": "by an earlier run"}})
     publish(cluster, "small")
     extender, status = start()  # As an administrator, to whom the policy does not apply.
-    eventually(lambda: passed(extender, "small") == [])
+    eventually(lambda: passed(extender, "small") == [] and cluster.api.get(vetoes.VETOES))
+    left = {"node": "small", "reason": "left by another extender"}
+    others = {"old": left | {"until": 1}, "new": left | {"until": 2**40}}
+    cluster.api.call("PATCH", vetoes.VETOES, {"vetoes": others})
     huge = cluster.create_pod(HUGE)
     assert "needs 40 CPUs" in bind(extender, huge, "small")
     assert 'binds_total{outcome="veto_failed"} 1' in status.get("/metrics").text
@@ -119,7 +133,35 @@ def test_a_veto_that_no_policy_enforces_is_counted_and_old_ones_are_lifted(
     gone = {"metadata": {"name": "gone", "uid": "gone"}, "target": {"name": "small"}}
     path = "/api/v1/namespaces/default/pods/gone/binding"
     assert vetoes.Vetoes(cluster.api).cast(path, gone, "a pod that has gone needs no policy")
-    eventually(lambda: "left" not in cluster.api.get(vetoes.VETOES).get("data", {}))
+    eventually(lambda: "old" not in cluster.api.get(vetoes.VETOES)["vetoes"], "a sweep")
+    assert "new" in cluster.api.get(vetoes.VETOES)["vetoes"]
+    assert "do not hold" in status.get("/readyz").text
+
+
+def test_bind_checks_a_pod_that_it_cannot_fetch_and_remembers_only_so_many(cluster, monkeypatch):
+    """Its account may bind pods, and not read them."""
+    monkeypatch.setattr("numaledger.kube.scheduler.extender.PODS_REMEMBERED", 2)
+    cluster.kubectl("create", "serviceaccount", "blind")
+    cluster.kubectl("create", "role", "blind", "--verb=create", "--resource=pods/binding")
+    cluster.kubectl("create", "rolebinding", "blind", "--role=blind", "--user", BLIND)
+    api = cluster.client(cluster.kubeconfig(cluster.token("default", "blind")))
+    view = Board(one=node_with()).view
+    extender = Extender(api, view, vetoes.Vetoes(api), CollectorRegistry())
+    pods = [cluster.create_pod(pod(f"db-{n}", 8, numa="single")) for n in range(3)]
+    for one in pods:
+        assert extender.filter({"Pod": one, "NodeNames": ["one"]})["NodeNames"]
+    forgotten, first, second = (extender.bind(binding(one, "one"))["Error"] for one in pods)
+    assert ("could not be read" in forgotten, first, "needs 8" in second) == (True, "", True)
+
+
+def test_an_agent_warns_once_that_its_state_is_too_large(cluster, monkeypatch, caplog):
+    monkeypatch.setattr(report_state, "MAX_TEXT_BYTES", 100)
+    install_crd(cluster)
+    cluster.add_node("large")
+    reporter = Reporter(cluster.api, "large", False)
+    for state in (node_with(), node_with(pod("web"))):
+        reporter.publish(state, {})
+    assert caplog.text.count("too large to publish") == 1
 
 
 def test_an_idle_agent_renews_its_state_and_a_recording_one_withdraws_it(cluster):

@@ -9,6 +9,7 @@ import pytest
 
 from numaledger.kube.scheduler.nodes import OVERDUE_SECONDS
 from numaledger.kube.scheduler.view import TOO_SOON, UNCONFIRMED_SECONDS
+from numaledger.pods.pod import MIRROR
 from tests.scheduler.boards import Board, as_the_agent, node_with
 from tests.scheduler.chance import any_pod
 from tests.scheduler.pods import known, loner, pod
@@ -168,3 +169,43 @@ def test_calls_at_once_give_out_each_place_once_and_change_no_snapshot(board):
         sys.setswitchinterval(interval)
     assert refusals.count("") == 2
     assert (before.claims, dict(before.state.allocations)) == ((), {})
+
+
+def test_a_pod_waits_if_trying_every_order_would_take_too_long(board, monkeypatch):
+    monkeypatch.setattr("numaledger.kube.scheduler.orders.MAX_CPU_SECONDS", -1)
+    assert board.reserve(pod("a", 1, numa="single")) == ""
+    assert TOO_SOON in board.reserve(pod("b", 1, numa="single"))
+
+
+def mirror_of(uid, document, phase="Pending"):
+    mirror = known(document, "one", phase)
+    mirror["metadata"]["annotations"] = mirror["metadata"]["annotations"] | {MIRROR: uid}
+    return mirror
+
+
+@pytest.mark.parametrize("stage", ["reserved", "bound", "reported"])
+def test_a_mirror_pod_cannot_end_replace_or_drop_the_pod_that_it_names(board, stage):
+    board.reserve(FIRST)
+    if stage == "bound":
+        board.view.see_pod(known(FIRST, "one"))
+    if stage == "reported":
+        board.report("one", node_with(FIRST))
+    for phase, deleted in (("Pending", False), ("Failed", False), ("Pending", True)):
+        board.view.see_pod(mirror_of("first", pod("impostor"), phase), deleted)
+        assert board.refusal(SECOND)
+
+
+def test_a_mirror_pod_lets_no_pod_past_bind_unchecked():
+    board = Board(one=node_with(FIRST))
+    board.view.see_pod(mirror_of("second", pod("impostor")))
+    assert board.reserve(SECOND)
+
+
+def test_a_static_pod_counts_once_until_it_is_reported_under_the_kubelets_uid(board):
+    mirror = mirror_of("hash", pod("static", 8))
+    board.view.see_pod(mirror)
+    board.view.keep_pods({"static"})
+    assert board.refusal(SECOND)
+    board.report("one", node_with(mirror))
+    board.view.see_pod(mirror)
+    assert board.view.census()["unreported"] == 0
