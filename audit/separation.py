@@ -15,7 +15,7 @@ from ..store.request import Qos
 from ..store.selectors import Pod
 from ..store.state import State
 from .doubts import Doubts, Gap
-from .sharing import Level, Members, places, widened, zones
+from .sharing import Level, Members
 from .stretch import Stretch
 from .tenants import Tenant
 from .walk import walk
@@ -77,11 +77,11 @@ def separation(
         raise Invalid(f"the level is one of {', '.join(get_args(Level))}, not {level!r}")
     if since and until and since > until:
         raise Invalid(f"since ({since}) is later than until ({until})")
-    members = Members([Tenant(a), Tenant(b)], stretch.opening)
+    members = Members([Tenant(a), Tenant(b)], level, stretch.opening)
     if midway := stretch.opening if since is None else None:  # The first pod may be long gone.
         arrivals = [held.since for uid, held in midway.allocations.items() if uid in members]
         since = min(midway.time, until or midway.time, *arrivals)
-    audit, states = _Audit(members, level, since, until, decisions_only), _states(stretch)
+    audit, states = _Audit(members, since, until, decisions_only), _states(stretch)
     commit, state = next(states)
     began = state.time
     for following in states:
@@ -126,22 +126,21 @@ class _Audit:
     def __init__(
         self,
         members: Members,
-        level: Level,
         since: datetime | None,
         until: datetime | None,
         decisions_only: bool,
     ) -> None:
-        self.members, self.level, self.since, self.until = members, level, since, until
+        self.members, self.since, self.until = members, since, until
         self.doubts, self.seen = None if decisions_only else Doubts(members), [False, False]
         self.violations: list[Violation] = []
         self.gaps: list[Gap] = []
         self._open: Violation | None = None
 
     def see(self, commit: Sequence[Event], state: State, following: State | None) -> None:
-        self.members.follow(commit)
+        self.members.follow(commit, state)
         lost = following and following.config.log_id != state.config.log_id
         if not self.until or state.time <= self.until:
-            if not self.since and (lost or any(self.members.uids)):
+            if not self.since and (lost or any(self.members.present)):
                 self.since, self.gaps = state.time, []
             ends = following.time if following else None
             self._compare(commit, state, self._in_period(state.time, ends))
@@ -162,24 +161,20 @@ class _Audit:
         return not (over or (self.until and since > self.until))
 
     def _compare(self, commit: Sequence[Event], state: State, in_period: bool) -> None:
-        groups = zones(state.topology, self.level)
-        ones, others = (places(state, uids) for uids in self.members.uids)
-        one, other = widened(ones.values(), groups), widened(others.values(), groups)
+        one, other = self.members.reaches(state)
         if self.doubts:
             self.doubts.remember(state.time, one, other)
         if not in_period:
             return
-        self.seen = [self.seen[0] or bool(ones), self.seen[1] or bool(others)]
+        self.seen = [self.seen[0] or bool(one), self.seen[1] or bool(other)]
         if shared := one & other:
-            self._extend(commit, state, CpuSet.from_mask(shared), ones | others)
+            self._extend(commit, state, CpuSet.from_mask(shared))
         elif self._open:
             self._open.until = state.time
             self._open.events += commit[-MAX_LISTED:]
             self._open = None
 
-    def _extend(
-        self, commit: Sequence[Event], state: State, shared: CpuSet, masks: dict[str, int]
-    ) -> None:
+    def _extend(self, commit: Sequence[Event], state: State, shared: CpuSet) -> None:
         if not self._open:
             since, none = max(state.time, self.since or state.time), CpuSet()
             events = list(commit[-MAX_LISTED:]) if since == state.time else []
@@ -190,11 +185,7 @@ class _Audit:
         found.cpus |= shared
         found.lent |= shared & state.reclaim & state.owned
         if room := MAX_LISTED - len(found.pods):
-            listed = {sharer.pod.uid for sharer in found.pods}
-            new = sorted(uid for uid in masks.keys() - listed if masks[uid] & shared.mask)
-            for uid in new[:room]:
-                request, cpus = (
-                    state.allocations[uid].request,
-                    shared & CpuSet.from_mask(masks[uid]),
-                )
-                found.pods.append(Sharer(request.pod, request.qos, cpus))
+            masks = self.members.within(state, shared.mask)
+            for uid in sorted(masks.keys() - {sharer.pod.uid for sharer in found.pods})[:room]:
+                request = state.allocations[uid].request
+                found.pods.append(Sharer(request.pod, request.qos, CpuSet.from_mask(masks[uid])))

@@ -5,62 +5,100 @@ from functools import reduce
 from operator import or_
 from typing import Literal
 
-from ..store.decisions import Allocate, Release, Resize
+from ..store.allocation import Allocation
+from ..store.decisions import Allocate, Configure, Event, Move, Release, Resize
 from ..store.errors import Invalid
-from ..store.selectors import Pod
 from ..store.state import State
 from ..store.topology import Topology
-from .neighbours import runs_on
 from .tenants import Tenant
 
 Level = Literal["cpu", "core", "l3", "numa"]
+Seat = tuple[int, tuple[str, tuple[int, ...]] | None]  # A mask of own CPUs, and any pool.
 
 
 class Members:
-    """The UIDs of each tenant's running pods."""
+    """Each tenant's running pods. Those on one pool share a seat, which is worked out once."""
 
-    def __init__(self, tenants: Sequence[Tenant], opening: State | None) -> None:
-        self._tenants = tenants
-        self.uids: list[set[str]] = [set() for _ in tenants]
-        for held in opening.allocations.values() if opening else ():
-            self._admit(held.pod)
-
-    def follow(self, commit: Iterable[object]) -> None:
-        for event in commit:
-            if isinstance(event, Release | Resize):  # A resize may bring new labels.
-                for uids in self.uids:
-                    uids.discard(event.uid)
-            if isinstance(event, Allocate | Resize):
-                self._admit(event.pod)
+    def __init__(self, tenants: Sequence[Tenant], level: Level, opening: State | None) -> None:
+        self._tenants, self._level = tenants, level
+        self._seats: list[dict[Seat, set[str]]] = [{} for _ in tenants]
+        self._seated: dict[str, tuple[int, Seat]] = {}
+        self._reaches: list[int] = []
+        self._pools: object = None  # What `_reaches` was worked out for, if it still holds.
+        if opening:
+            self._reseat(opening, opening.allocations)
 
     def __contains__(self, uid: object) -> bool:
-        return any(uid in uids for uids in self.uids)
+        return uid in self._seated
 
-    def _admit(self, pod: Pod) -> None:
-        for tenant, uids in zip(self._tenants, self.uids, strict=True):
+    @property
+    def present(self) -> list[bool]:
+        return list(map(bool, self._seats))
+
+    def follow(self, commit: Iterable[Event], state: State) -> None:
+        """Take in a commit, and the state after it. A resize may bring new labels."""
+        for event in commit:
+            if isinstance(event, Allocate | Release | Resize | Move):
+                self._reseat(state, [event.pod.uid if isinstance(event, Allocate) else event.uid])
+            elif isinstance(event, Configure):
+                self._reseat(state, [*self._seated])
+                self._pools = None
+
+    def reaches(self, state: State) -> list[int]:
+        """For each tenant, the mask of every core, cache or node in which it may run."""
+        if self._pools != (pools := (state._accounts.shared, state._accounts.reclaim)):
+            groups, self._pools = zones(state.topology, self._level), pools
+            self._reaches = [widened(_masks(state, seats), groups) for seats in self._seats]
+        return self._reaches
+
+    def within(self, state: State, mask: int) -> dict[str, int]:
+        """The pods that may run on any of these CPUs, each with those that it may."""
+        return {
+            uid: own & mask
+            for seats in self._seats
+            for own, uids in zip(_masks(state, seats), seats.values(), strict=True)
+            if own & mask
+            for uid in uids
+        }
+
+    def _reseat(self, state: State, uids: Iterable[str]) -> None:
+        for uid in uids:
+            self._dismiss(uid)
+            if held := state._accounts.allocations.get(uid):
+                self._admit(state, held)
+
+    def _admit(self, state: State, held: Allocation) -> None:
+        pod = held.pod
+        for side, tenant in enumerate(self._tenants):
             if tenant.has(pod):
                 if pod.uid in self:
                     raise Invalid(f"{pod} belongs to both tenants; name two that do not overlap")
-                uids.add(pod.uid)
+                if (seat := _seat(state, held)) not in self._seats[side]:
+                    self._seats[side][seat], self._pools = set(), None
+                self._seats[side][seat].add(pod.uid)
+                self._seated[pod.uid] = side, seat
+
+    def _dismiss(self, uid: str) -> None:
+        if uid in self._seated:
+            side, seat = self._seated.pop(uid)
+            self._seats[side][seat].remove(uid)
+            if not self._seats[side][seat]:
+                del self._seats[side][seat]
+                self._pools = None
 
 
-def places(state: State, uids: Collection[str]) -> dict[str, int]:
-    """The mask of the CPUs that each pod may run on. Those on one pool are worked out once."""
-    allocations, online = state._accounts.allocations, state.topology.online.mask
-    found: dict[str, int] = {}
-    pools: dict[object, int] = {}
-    shared = state._accounts.shared_pool().mask
-    for uid in uids:
-        held = allocations[uid]
-        request, own = held.request, held.cpus.mask & online
-        if not own:
-            if (pool := (request.qos, held.numa_nodes)) not in pools:
-                pools[pool] = runs_on(state, held).mask
-            own = pools[pool]
-        elif request.containers and any(one.shared for one in request.containers):
-            own |= shared
-        found[uid] = own
-    return found
+def _seat(state: State, held: Allocation) -> Seat:
+    if held.qos != "dedicated":
+        return 0, (held.qos, held.numa_nodes)
+    own = held.cpus.mask & state.topology.online.mask
+    beside = not own or any(one.shared for one in held.request.containers or ())
+    return own, ("shared", ()) if beside else None
+
+
+def _masks(state: State, seats: Collection[Seat]) -> list[int]:
+    """The CPUs that the pods of each seat may run on."""
+    pools = {pool: pool and state._accounts.pool(*pool).mask for pool in {p for _, p in seats}}
+    return [own | (pools[pool] or 0) for own, pool in seats]
 
 
 def zones(topology: Topology, level: Level) -> Collection[int]:

@@ -109,12 +109,15 @@ class Accounts:
             raise NotFound(f"no pod {uid!r} has an allocation", "unknown_pod") from None
 
     def cpus_of(self, allocation: Allocation) -> CpuSet:
-        """The CPUs that a pod runs on. An empty pool falls back to a wider one."""
-        qos, topology = allocation.qos, self.topology
-        if qos == "dedicated":
-            return allocation.cpus & topology.online or self.shared_pool()
+        """The CPUs that a pod runs on."""
+        if allocation.qos == "dedicated":
+            return allocation.cpus & self.topology.online or self.shared_pool()
+        return self.pool(allocation.qos, allocation.numa_nodes)
+
+    def pool(self, qos: str, node_ids: Sequence[int]) -> CpuSet:
+        """A class's pool on these nodes, or on all. An empty one falls back to a wider one."""
         own = {"reclaimed": self.reclaim, "system": self.config.reserved.mask}.get(qos, 0)
-        nodes = topology.cpus_on(allocation.numa_nodes) or topology.online
+        nodes = self.topology.cpus_on(node_ids) or self.topology.online
         mask = own & nodes.mask or self.shared & nodes.mask
         return CpuSet.from_mask(mask) or self.shared_pool()
 

@@ -7,13 +7,14 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks.storage import crowds, reads, rest, writes
+from benchmarks.storage import crowds, reads, rest, startup, writes
 from benchmarks.storage.race import OURS, race
 from benchmarks.storage.setting import describe
 from benchmarks.storage.work import Work
 
 SUITES = {
-    module.__name__.rpartition(".")[2]: module.contests for module in (writes, crowds, reads, rest)
+    module.__name__.rpartition(".")[2]: module.contests
+    for module in (writes, crowds, reads, rest, startup)
 }
 MEASURES = {"cpu": "CPU time", "wait": "longest wait"}
 HEADER = """

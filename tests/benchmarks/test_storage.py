@@ -26,6 +26,8 @@ PEERS = {
     "REST assignment of 250 pods, after a write": ["Flask and marshmallow"],
     "REST page of 100 events": ["Flask and marshmallow"],
     "REST assignment of 250 pods, with an agent": ["Flask and marshmallow"],
+    "`numaledger status --db`, whole process": ["`import sqlalchemy`"],
+    "`numaledger status --server`, whole process": ["`import sqlalchemy`"],
 }
 
 
