@@ -98,7 +98,7 @@ class Client:
                         after = event["seq"]
                         yield event
             except LedgerError as error:
-                if error.code not in ("unreachable", "busy"):
+                if error.code not in ("unreachable", "busy", "sign_in_unavailable"):
                     raise
             time.sleep(1)
 

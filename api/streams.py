@@ -47,12 +47,12 @@ def _messages(
 ) -> Iterator[bytes]:
     heartbeat = 0.0
     while not stopping.is_set():
-        if time.monotonic() >= heartbeat:
-            if not still_allowed():
-                return
-            heartbeat = time.monotonic() + HEARTBEAT_SECONDS
-            yield b":\n\n"
         try:
+            if time.monotonic() >= heartbeat:
+                if not still_allowed():
+                    return
+                heartbeat = time.monotonic() + HEARTBEAT_SECONDS
+                yield b":\n\n"
             head = ledger.seq
             lines = list(ledger.lines(after=cursor, limit=EVENTS_PER_CHUNK, **filters))
         except LedgerError as error:

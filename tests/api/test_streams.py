@@ -5,10 +5,13 @@ import subprocess
 import time
 from contextlib import ExitStack
 from itertools import islice
+from unittest.mock import Mock
 
 import pytest
 
-from numaledger import Release
+from numaledger import Busy, Release
+from numaledger.api.app import create_app
+from numaledger.api.tokens import OPERATOR
 from numaledger.api.web import MAX_EXPORTS, MAX_LISTENERS
 from numaledger.policies import place
 from tests.api.calls import allocate, problem
@@ -73,6 +76,12 @@ def test_revoking_a_token_ends_its_stream(server):
             api.delete("/v1/tokens/wall")
             assert set(islice(stream.iter_lines(), 20)) <= {":", ""}
             assert stream.is_closed
+
+
+def test_a_stream_whose_token_can_no_longer_be_checked_ends_and_says_why(ledger):
+    answers = Mock(side_effect=[OPERATOR, Busy("the API server is away", "sign_in_unavailable")])
+    stream = create_app(ledger, answers).test_client().get(STREAM, buffered=True)
+    assert stream.text.startswith('event: error\ndata: {"code":"sign_in_unavailable"')
 
 
 def test_a_server_stops_cleanly_while_a_thread_still_serves_a_listener_that_left(ledger, capfd):
