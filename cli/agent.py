@@ -1,7 +1,6 @@
 """`numaledger agent`, and the commands that go with it on a Kubernetes node."""
 
 import gc
-import logging
 import signal
 import sys
 from contextlib import closing
@@ -15,8 +14,9 @@ from ..store.cpuset import CpuSet
 from ..store.errors import LedgerError
 from ..store.words import count
 from .loading import BUILT_IN, load_policy
+from .logs import log_to_stderr
 from .options import CPUS, FILE, Command, sysfs_option
-from .output import safe, say
+from .output import say
 
 ACTOR = "numaledger-agent"
 LOCK_SECONDS = 0.4  # A container may be waiting, so a busy ledger is tried again later.
@@ -67,7 +67,7 @@ def agent(db: Path, sysfs: Path | None, reserved: CpuSet | None, policy: str, **
     if options.enforce:
         check_not_static(options.kubelet_dir)
     settings = {"node": options.node, "mode": "enforce" if options.enforce else "record"}
-    _log_to_stderr()
+    log_to_stderr()
     with closing(connect()) as api, sole_agent(db):
         prepare(db, sysfs, settings if reserved is None else {**settings, "reserved": reserved})
         with Ledger.open(db, actor=ACTOR, timeout=LOCK_SECONDS) as ledger:
@@ -79,16 +79,6 @@ def agent(db: Path, sysfs: Path | None, reserved: CpuSet | None, policy: str, **
             sys.setswitchinterval(0.0005)
             say(f"{'Enforcing' if options.enforce else 'Recording'} {options.node} in {db}")
             running.run()
-
-
-def _log_to_stderr() -> None:
-    def printable(record: logging.LogRecord) -> bool:
-        record.msg, record.args = safe(record.getMessage()), ()
-        return True
-
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("numaledger").setLevel(logging.INFO)
-    logging.getLogger().handlers[0].addFilter(printable)
 
 
 @click.command()

@@ -14,8 +14,8 @@ from ..api.credentials import client_token, self_signed
 from ..fleet import sources
 from ..store.errors import Invalid
 from ..store.words import count
-from .agent import _log_to_stderr
 from .fleet_queries import audit, database_option, export, history, logs, where
+from .logs import log_to_stderr
 from .options import FILE, plain_http_option
 from .output import say
 
@@ -74,7 +74,7 @@ def collect(
     from ..fleet.database import Database
     from ..fleet.metrics import Metrics
 
-    _log_to_stderr()
+    log_to_stderr()
     with closing(Database(database, writer=True)) as store:
         collector = Collector(store, find, timeout)
         if metrics:

@@ -8,6 +8,7 @@ import click
 
 from ..api.addresses import Address, is_loopback
 from ..store.errors import Invalid
+from .logs import log_to_stderr
 from .output import say
 
 
@@ -44,9 +45,8 @@ def _app(status: Address | None) -> object:
 
     from ..kube.client import connect
     from ..kube.scheduler.service import Service
-    from .agent import _log_to_stderr
 
-    _log_to_stderr()
+    log_to_stderr()
     service = Service(connect())
     service.start(threading.Event())
     if status:

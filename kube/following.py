@@ -1,11 +1,10 @@
 """This node's pods as the API server last told of them. Silence and failure change nothing."""
 
 import logging
-import random
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -14,11 +13,8 @@ from urllib.parse import quote
 from ..store.selectors import Pod
 from .claims import Claim, read_claim
 from .client import ApiClient, ClusterError, Json
+from .watching import Watcher
 
-WATCH_SECONDS = 20  # The server ends each watch after this long, which shows that it is there.
-SILENCE_SECONDS = 25.0
-MAX_PAUSE_SECONDS = 8.0
-GONE = 410
 log = logging.getLogger(__name__)
 
 
@@ -30,34 +26,19 @@ class Known(NamedTuple):
     complete: bool
 
 
-class Follower:
+class Follower(Watcher):
     """`known` is replaced whole, so any thread may read it."""
 
     def __init__(
         self, api: ApiClient, node: str, privileged: Collection[str], changed: Callable[[], None]
     ) -> None:
+        super().__init__(api, "/api/v1/pods", {"fieldSelector": f"spec.nodeName={node}"})
         self.known = Known({}, {}, complete=False)
         self.contact: datetime | None = None
-        self.problem = "the API server has not answered yet"
         self.tried = threading.Event()
-        self._api, self._privileged, self._changed = api, privileged, changed
-        self._selector = f"spec.nodeName={node}"
+        self._privileged, self._changed = privileged, changed
         self._deleted: deque[str] = deque(maxlen=256)
         self._changing = threading.Condition()
-
-    def run(self, stop: threading.Event) -> None:
-        pause = 0.25
-        while not stop.is_set():
-            try:
-                version = self._list()
-                while not stop.wait(0.05):
-                    version, pause = self._watch(version), 0.25
-            except (ClusterError, LookupError, TypeError, AttributeError) as error:
-                if not (isinstance(error, ClusterError) and error.status == GONE):
-                    self.problem = f"cannot follow pods: {error}"
-            self.tried.set()
-            stop.wait(random.uniform(pause / 2, pause))
-            pause = min(2 * pause, MAX_PAUSE_SECONDS)
 
     def fetch(self, pod: Pod, seconds: float) -> None:
         """Try for so long to learn of a pod that the runtime has heard of first.
@@ -83,44 +64,26 @@ class Follower:
                     lambda: answered.is_set() or pod.uid in self.known.claims, seconds
                 )
 
-    def _list(self) -> str:
-        page = self._api.get("/api/v1/pods", fieldSelector=self._selector)
-        listed = list(page["items"] or ())
-        while token := page["metadata"].get("continue"):
-            query = {"fieldSelector": self._selector, "continue": token}
-            page = self._api.call("GET", "/api/v1/pods", query=query)
-            listed += page["items"] or ()
+    def _take_list(self, objects: Iterator[Json]) -> None:
         claims, documents = {}, {}
-        for document in sorted(listed, key=_age):
+        for document in sorted(objects, key=_age):
             if (claim := self._read(document)) and claim.pod.uid not in claims:
                 claims[claim.pod.uid], documents[claim.pod.uid] = claim, document
         with self._changing:
-            self._heard()
             self._publish(Known(claims, documents, complete=True))
         self._changed()
         self.tried.set()
-        return str(page["metadata"]["resourceVersion"])
 
-    def _watch(self, version: str) -> str:
-        for event in self._api.watch(
-            "/api/v1/pods",
-            timeout=SILENCE_SECONDS,
-            fieldSelector=self._selector,
-            resourceVersion=version,
-            timeoutSeconds=WATCH_SECONDS,
-            allowWatchBookmarks="true",
-        ):
-            self._heard()
-            metadata = event["object"]["metadata"]
-            version = metadata["resourceVersion"]
-            if event["type"] == "DELETED":
-                self._remove(metadata["uid"])
-                self._changed()
-            elif event["type"] != "BOOKMARK":
-                self._put(event["object"])
-                self._changed()
-        self._heard()
-        return version
+    def _take_change(self, one: Json, deleted: bool) -> None:
+        if deleted:
+            self._remove(_own(one))
+        else:
+            self._put(one)
+        self._changed()
+
+    def _fail(self, problem: str, status: int) -> None:
+        super()._fail(problem, status)
+        self.tried.set()
 
     def _put(self, document: Json, unless_known: bool = False) -> None:
         if not (claim := self._read(document)):

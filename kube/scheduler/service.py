@@ -42,8 +42,8 @@ class Service:
             {"labelSelector": f"{MANAGED_BY}=numaledger"},
             {"fieldSelector": "spec.nodeName!="},
         )
-        self._reports = Watch(api, REPORTS, ours, _name, view.see_report, view.keep_reports)
-        self._pods = Watch(api, "/api/v1/pods", bound, _uid, view.see_pod, view.keep_pods)
+        self._reports = Watch(api, REPORTS, ours, "name", view.see_report, view.keep_reports)
+        self._pods = Watch(api, "/api/v1/pods", bound, "uid", view.see_pod, view.keep_pods)
         extender = Extender(api, view, self._vetoes, self._metrics)
         self._verbs: dict[str, Callable[[Json], object]] = {
             f"/{verb.__name__}": verb
@@ -111,14 +111,6 @@ class Service:
             # States hold no cycles, and a full collection over all of them would stall a call.
             gc.collect()
             gc.freeze()
-
-
-def _name(report: Json) -> str:
-    return str(report["metadata"]["name"])
-
-
-def _uid(pod: Json) -> str:
-    return str(pod["metadata"]["uid"])
 
 
 def _answer(

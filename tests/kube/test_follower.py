@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from numaledger.kube import following
+from numaledger.kube import following, watching
 from numaledger.kube.client import connect
 from tests.cluster.waiting import eventually
 from tests.cluster.workloads import manifest
@@ -21,7 +21,7 @@ def api():
 
 @pytest.fixture
 def follower(api, tmp_path, monkeypatch):
-    monkeypatch.setattr(following, "SILENCE_SECONDS", 2)
+    monkeypatch.setattr(watching, "SILENCE_SECONDS", 2)
     with closing(connect(str(api.write_kubeconfig(tmp_path / "kubeconfig")))) as client:
         follower, stop = following.Follower(client, "node1", (), lambda: None), threading.Event()
         thread = threading.Thread(target=follower.run, args=[stop])
