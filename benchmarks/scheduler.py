@@ -28,6 +28,7 @@ from numaledger import Allocate, Pod, Request, State
 from numaledger.kube.report_state import RENEWED, STATE, Settings, state_text
 from numaledger.kube.report_topology import topology_report
 from numaledger.kube.reporting import REPORTS
+from numaledger.kube.scheduler.vetoes import POLICY
 from numaledger.policies import place
 from numaledger.store.selectors import Term
 from numaledger.store.shapes import GIB, grid
@@ -118,6 +119,18 @@ def answering(reports: list[bytes], updates_per_second: float) -> type[BaseHTTPR
             ):
                 self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
 
+        def do_POST(self) -> None:
+            """The extender's trial of its vetoes, which hold."""
+            self.rfile.read(int(self.headers["Content-Length"]))
+            body = json.dumps({"message": f"ValidatingAdmissionPolicy '{POLICY}'"}).encode()
+            self.send_response(403 if self.command == "POST" else 200)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def do_PATCH(self) -> None:
+            self.do_POST()
+
         def page(self, query: dict[str, list[str]], items: list[bytes]) -> Iterator[bytes]:
             first = int(query.get("continue", [0])[0])
             end = first + int(query.get("limit", [0])[0])
@@ -186,7 +199,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         api.RequestHandlerClass = answering(reports, given.updates)
         kubeconfig, start = api.write_kubeconfig(Path(folder, "kubeconfig")), time.monotonic()
         with extender(kubeconfig) as (connection, pid):
-            eventually(lambda: get(connection, "/startupz") == "ok\n", "the lists", 600)
+            eventually(lambda: get(connection, "/readyz") == "ok\n", "the lists", 600)
             assert f'"judged"}} {given.nodes}.0' in get(connection, "/metrics")
             print(
                 f"{given.nodes} nodes with {pods} pods: read in {time.monotonic() - start:.1f} s\n"

@@ -9,7 +9,7 @@ from tests.scheduler.pods import pod
 from tests.scheduler.scene import DEPLOYMENT, unschedulable
 
 
-def test_the_pod_schedules_with_only_what_its_manifest_gives(node):
+def test_the_pod_starts_its_extender_first_and_schedules_with_only_what_its_manifest_gives(node):
     install_crd(node)
     with RunningAgent(node, "--enforce", "--reserved=0") as agent:
         node.kubectl("apply", "--kustomize", ROOT / "deploy/scheduler")
@@ -20,6 +20,7 @@ def test_the_pod_schedules_with_only_what_its_manifest_gives(node):
         node.run_pod(pod("db", 1, numa="single"))
         assert str(node.first_saw("db").cpus) == agent.allocation("db")["cpus"]
         status = node.pod("numaledger-scheduler", "numaledger")["status"]
-        [extender], [scheduler] = status["initContainerStatuses"], status["containerStatuses"]
+        [extender] = status["initContainerStatuses"]
         assert (extender["name"], extender["started"]) == ("extender", True)
-        assert scheduler["name"] == "kube-scheduler"
+        [sidecar] = node.api.get(DEPLOYMENT)["spec"]["template"]["spec"]["initContainers"]
+        assert sidecar["startupProbe"]["httpGet"]["path"] == "/startupz"
