@@ -61,7 +61,7 @@ def on_node(required: bool = True) -> Callable[[Command], Command]:
         def connected(db: Path | None, server: str | None, **options: Any) -> None:
             remote = {key: options.pop(key) for key in ("token_file", "ca_file", "plain_http")}
             for key in options.keys() & {"at", "since", "until"}:
-                options[key] = _dated(options[key])
+                options[key] = with_date(options[key])
             try:
                 command(client=_connect(db, server, required, remote), **options)
             except LedgerError as error:
@@ -74,7 +74,7 @@ def on_node(required: bool = True) -> Callable[[Command], Command]:
     return decorate
 
 
-def _dated(moment: Any) -> Any:
+def with_date(moment: Any) -> Any:
     """`02:41` is the last such time, where it can only be UTC. Elsewhere it needs its `Z`."""
     match = re.fullmatch(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?(Z?)", str(moment))
     now = datetime.now(UTC)
