@@ -17,7 +17,7 @@ class Finding(Record, frozen=True):
     reason: str = ""
 
 
-class Allocation(Record, frozen=True):
+class Allocation(Record, frozen=True, gc=False):
     """A pod that runs on a pool has no `cpus`, and has `numa_nodes` only if it is bound to some.
 
     `containers` holds the slices, `memory` the bytes bound to each node, and `grown` the CPUs

@@ -31,7 +31,7 @@ PodCode = Literal["drift", "unpinned", "pending", "failed", "degraded", "agreed"
 NodeCode = Literal["started", "stopped", "downtime", "applied"]
 
 
-class Decision(Record, frozen=True, kw_only=True, tag_field="kind", tag=str.lower):
+class Decision(Record, frozen=True, gc=False, kw_only=True, tag_field="kind", tag=str.lower):
     """`more` counts the events that follow this one in its commit."""
 
     reason: Text = ""

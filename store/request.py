@@ -40,7 +40,7 @@ class Container(Record, frozen=True):
         return 0 if self.shared else int(self.cpus)
 
 
-class Request(Record, frozen=True):
+class Request(Record, frozen=True, gc=False):
     """A pod and what it needs. docs/library.md describes each field."""
 
     pod: Pod

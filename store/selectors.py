@@ -15,7 +15,7 @@ Labels = Annotated[Mapping[LabelKey, LabelValue], Meta(max_length=256)]
 EVERY_NAMESPACE = "*"
 
 
-class Pod(Record, frozen=True):
+class Pod(Record, frozen=True, gc=False):
     """A pod is its UID: names are reused."""
 
     uid: Name
