@@ -6,7 +6,7 @@ PYTHON ?= $(shell for python in python3 python3.15 python3.14 python3.13 python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help run test test-vm lint bench lock clean FORCE
+.PHONY: help run test test-vm faults fuzz lint bench lock clean FORCE
 
 help:  ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1:\2/p' Makefile | awk -F: '{printf "%-14s%s\n", $$1, $$2}'
@@ -21,15 +21,22 @@ test-vm: .venv/.development  ## Run the agent in a VM with two NUMA nodes; ARGS 
 	bash .ci/cluster-programs vm
 	$(BIN)/python -m tests.cluster.vm $(or $(ARGS),tests/kube/vm_job.py)
 
+faults: .venv/.development  ## Run the fault tests on 20 seeds, or on SOAK=N
+	SOAK=$(or $(SOAK),20) $(BIN)/python -m pytest tests/faults $(ARGS)
+
+fuzz: .venv/.development  ## Fuzz each parser with atheris for 60 seconds, or for SOAK=N
+	$(INSTALL) --constraint constraints.txt --editable '.[fuzz]'
+	SOAK=$(or $(SOAK),60) $(BIN)/python -m pytest tests/fuzz $(ARGS)
+
 lint: .venv/.development  ## Check style, types and imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict -p numaledger -p examples
 	$(BIN)/lint-imports --no-logo
 
-bench: .venv/.development  ## Measure storage and placement
-	$(BIN)/python -m benchmarks.storage
-	$(BIN)/python -m benchmarks.placement
+BENCH ?= storage million placement
+bench: .venv/.development  ## Race the peers; BENCH='plans agent scheduler fleet features' for more
+	@for name in $(BENCH); do $(BIN)/python -m benchmarks.$$name $(ARGS) && echo || exit; done
 
 lock: $(BIN)/pip  ## Pin what pyproject.toml asks for; ARGS=--upgrade also moves the pins
 	$(INSTALL) uv

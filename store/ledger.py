@@ -126,6 +126,7 @@ class Ledger:
             raise Invalid(f"{moment!r} is neither a seq nor a datetime")
         first, head = self.first, self._log.head()
         if not 1 <= moment <= head:
+            self._history.check_tail()  # A log that is damaged may only seem to end there.
             absent = f"there is no seq {moment}: the log runs {first} to {head}"
             raise NotFound(absent, "unknown_moment")
         if moment < first - 1:

@@ -75,7 +75,7 @@ class Log:
             seq: int | None = read(_HEAD)[0][0]
         except Damaged:  # The last page is bad. End on a lost event, so that readers name it.
             return bisect_left(range(MAX_SEQ), True, lo=self.floor() + 1, key=self._is_lost)
-        if seq is None and not (seq := self.floor()):
+        if (seq is None or seq < 1) and not (seq := self.floor()):
             raise chain.damaged(1, "is missing")
         return seq
 

@@ -15,7 +15,7 @@ _ADD = sql(insert(signers).prefix_with("OR IGNORE"))
 
 
 def known_signers(database: Database) -> list[str]:
-    return [row[0] for row in database.read(_ALL)]
+    return [row[0] for row in database.read(_ALL) if type(row[0]) is str]
 
 
 def note_signers(database: Database, fingerprints: Iterable[str]) -> None:

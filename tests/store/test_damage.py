@@ -156,3 +156,17 @@ def test_a_sound_event_of_an_unknown_kind_is_newer_and_not_damaged(small):
     run_sql(small.path, "INSERT INTO events VALUES (2, ?)", hashed + digits.encode() + b'"}')
     with pytest.raises(NewerVersion, match="hibernate"):
         small.replay()
+
+
+def test_a_log_whose_root_page_is_bad_is_damaged_and_not_short(path):
+    ((root,),) = run_sql(path, "SELECT rootpage FROM sqlite_master WHERE name = 'events'")
+    with path.open("r+b") as file:
+        file.seek((root - 1) * PAGE)
+        file.write(bytes(PAGE))
+    with Ledger.open(path) as ledger:
+        assert named(lambda: ledger.state_at(50))
+
+
+def test_a_log_whose_last_seq_is_no_seq_is_damaged_and_not_empty(small):
+    run_sql(small.path, "UPDATE events SET seq = 0")
+    assert named(lambda: list(small.lines())) == 1
