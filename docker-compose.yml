@@ -70,6 +70,7 @@ services:
     environment:
       NUMALEDGER_DATABASE: postgresql://numaledger@postgres/numaledger
       PGPASSWORD: ${POSTGRES_PASSWORD:-}
+    tmpfs: ["/tmp:size=600m"]
     ports: [127.0.0.1:8643:8640]
     volumes: [credentials:/var/lib/numaledger:ro]
     depends_on:

@@ -22,6 +22,7 @@ from numaledger.audit import export
 from numaledger.fleet import history, logs
 from numaledger.fleet.collector import Collector
 from numaledger.fleet.database import Database
+from numaledger.fleet.doubts import doubts
 from numaledger.fleet.sources import Source
 from numaledger.store.selectors import Pod
 from tests.fleet.postgres import MISSING, Postgres, programs
@@ -32,9 +33,9 @@ SETTINGS = ("shared_buffers=1GB", "max_wal_size=8GB")
 # Each has pods of its own, in 200 namespaces. Their chains do not hold, but none is checked.
 FILL = """
 INSERT INTO numaledger.parts (log_id, node, key, source, first, last, began, signed, open, head,
-                              signed_name)
+                              signed_name, announced, failed)
 SELECT gen_random_uuid(), 'node-' || n, key, 'node-' || n, first, last, began, signed, open, head,
-       signed_name
+       signed_name, announced, failed
 FROM numaledger.parts, generate_series(2, {logs}) n;
 INSERT INTO numaledger.sources (name, due, caught_up, part)
 SELECT source, now(), now(), id FROM numaledger.parts WHERE id > 1;
@@ -68,6 +69,14 @@ QUESTIONS: dict[str, Callable[[Any], dict[str, Any]]] = {
     "--actor A --last 100, of which there is none": lambda at: {"actor": "nobody", **LAST},
 }
 LAST, WHILE = {"order": "desc", "limit": 100}, timedelta(minutes=10)
+
+
+class Alias(Source):
+    """One of many sources that are the same node."""
+
+    @property
+    def name(self) -> str:
+        return str(self.url)
 
 
 def write_log(path: Path, events: int) -> Path:
@@ -140,7 +149,7 @@ def questions(url: str, count: int, each: int) -> Iterator[str]:
                     if "pod" in filters:
                         filters = history.by_pod(connection, filters["pod"])
                     found.append(len([*history.history(connection, scope, **filters)]))
-                    logs.incomplete(connection, scope)
+                    doubts(connection, scope, filters.get("since"), filters.get("until"))
                 times.append(perf_counter() - started)
             if not any(found) and "none" not in name:
                 raise SystemExit(f"{name} found nothing")
@@ -151,7 +160,7 @@ def questions(url: str, count: int, each: int) -> Iterator[str]:
 def visits(url: str, source: Source, path: Path, count: int) -> Iterator[str]:
     """The collector's CPU time for the usual visits, each over a new TLS connection."""
     os.environ["NUMALEDGER_TOKEN"] = TOKEN
-    many = [Source(f"{source.url}#{n}", None, source.trust) for n in range(count)]
+    many = [Alias(f"{source.url}#{n}", source.node, source.trust) for n in range(count)]
     with closing(Database(url, writer=True)) as database, Ledger.open(path) as ledger:
         idle, busy = Collector(database, lambda: many, 60), Collector(database, lambda: [source])
         started = process_time()

@@ -30,6 +30,8 @@ CAUSES = {
     "later": "an observation after the export's end casts doubt on this; export up to now",
     "lost": "the log was restored or salvaged, and what happened meanwhile is not in it",
     "unrecorded": "the period reaches outside the record; narrow it with --since and --until",
+    "pruned": "events were pruned before they were collected; audit the node's archive",
+    "uncollected": "nothing later has been collected",
     "applied": "a change was under way, and the old CPUs met the new ones",
     "drift": "was found on other CPUs",
     "unpinned": "started unpinned",
@@ -144,12 +146,12 @@ def _ask(
     return plain(found)
 
 
-def show_separation(found: Any) -> None:
+def show_separation(found: Any, reach: str = "") -> None:
     verdict, level = found["verdict"], LEVELS[found["level"]]
     did = {"held": "never shared", "violated": "shared", "unknown": "may have shared"}[verdict]
     going_by = ", going by the decisions alone" if found["decisions_only"] else ""
     say(
-        f"{verdict.capitalize()}: {' and '.join(found['tenants'])} {did} {level} "
+        f"{verdict.capitalize()}{reach}: {' and '.join(found['tenants'])} {did} {level} "
         f"between {when(found['since'])} and {when(found['until'])}{going_by}",
         fg=VERDICTS[verdict][1],
         bold=True,
@@ -174,6 +176,6 @@ def show_separation(found: Any) -> None:
 
 
 def _interval(one: Any) -> str:
-    if one.get("cause") == "unrecorded" and one["since"] == one["until"]:
+    if one.get("cause") in ("unrecorded", "pruned") and one["since"] == one["until"]:
         return f"before {when(one['until'])}"
     return f"{when(one['since'])} {'to ' + when(one['until']) if one['until'] else 'onwards'}"

@@ -1,5 +1,6 @@
 """`numaledger export`, `head` and `verify`."""
 
+import codecs
 import json
 import os
 import sys
@@ -20,7 +21,7 @@ from ..store.errors import Damaged, Invalid, LedgerError
 from ..store.files import check_apart, whole_file
 from ..store.records import to_json
 from .options import FILE, Command, on_node
-from .output import print_json, say, warn
+from .output import print_json, safe, say, warn
 
 if TYPE_CHECKING:
     from ..api.client import Client
@@ -104,7 +105,7 @@ def export(
 
 
 def write_export(
-    chunks: Iterator[bytes], output: str, file_format: str | None, as_json: bool
+    chunks: Iterator[bytes], output: str, file_format: str | None, as_json: bool, **more: object
 ) -> None:
     path = Path(output)
     ending = Path(output.lower().removesuffix(".gz")).suffix[1:]
@@ -112,15 +113,17 @@ def write_export(
     frame, chunks = converted(chunks, "jsonl")
     if output == "-" or (path.exists() and not path.is_file()):
         with click.open_file(output, "wb") as stream:
-            chunks = chunks if stream.isatty() else _with_progress(chunks, frame)
-            stream.writelines(converted(chunks, file_format)[1])
+            if stream.isatty():
+                stream.writelines(_for_a_terminal(chunks, file_format))
+            else:
+                stream.writelines(converted(_with_progress(chunks, frame), file_format)[1])
     else:
         check_apart(path)
         chunks = replacing(path, frame, _with_progress(chunks, frame), file_format)
         with whole_file(path.resolve(), overwrite=True) as partial:
             save(converted(chunks, file_format)[1], partial, path)
     if output != "-" and as_json:
-        print_json(plain(frame))
+        print_json(plain(frame) | more)
     elif output != "-":
         some = "some of " if frame.partial and frame.first <= frame.last else ""
         say(f"Wrote {output}: {some}{_events(frame)} of {frame.node}")
@@ -176,6 +179,13 @@ def _text_of(path: Path) -> str:
         return content.decode(json.detect_encoding(content))
     except UnicodeError:
         raise Invalid(f"{path} is not text") from None
+
+
+def _for_a_terminal(chunks: Iterator[bytes], file_format: str) -> Iterator[bytes]:
+    if file_format == "parquet":
+        raise Invalid("Parquet is not for a terminal; give -o FILE")
+    for text in codecs.iterdecode(converted(chunks, file_format)[1], "utf-8", "backslashreplace"):
+        yield "\n".join(map(safe, text.replace("\r\n", "\n").split("\n"))).encode()
 
 
 def _with_progress(chunks: Iterator[bytes], frame: Frame) -> Iterator[bytes]:

@@ -1,5 +1,6 @@
 """`numaledger fleet`: collecting many nodes' logs in PostgreSQL."""
 
+import math
 import signal
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..api.addresses import Address
-from ..api.credentials import client_token, self_signed
+from ..api.credentials import self_signed
 from ..fleet import sources
 from ..store.errors import Invalid
 from ..store.words import count
@@ -23,7 +24,16 @@ if TYPE_CHECKING:
     from ..fleet.collector import Collector
 
 SOME_FAILED, SOME_FLAGGED = 3, 4
-SECONDS = click.FloatRange(0.01, 86400)
+
+
+class Seconds(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: Any) -> Any:
+        if math.isnan(seconds := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a number", param, ctx)
+        return seconds
+
+
+SECONDS = Seconds(0.01, 86400)
 
 
 @click.group(commands=[logs, history, where, export, audit])
@@ -66,7 +76,7 @@ def collect(
 ) -> None:
     """Copy nodes' new events to the database. Several collectors can share the work.
 
-    With --once it exits 0 if all are up to date, 3 if a node failed, and 4 if one was flagged.
+    With --once it exits 0 if all are up to date, 3 if not, and 4 if one has an open fault.
     """
     find = _finder(**finding)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Any transaction is rolled back.
@@ -93,9 +103,11 @@ def _finder(
     if bool(server or more) == bool(discover):
         raise click.UsageError("give either --server URL or --discover NAMESPACE")
     if discover:
+        if access["credentials"]:
+            raise click.UsageError("--credentials is for --server NODE=URL")
         from ..kube.client import connect
 
-        client_token(access["token_file"])
+        sources.token(access["token_file"])
         return partial(sources.discovered, connect(), discover, access["token_file"])
     given = [sources.given(text, **access) for text in dict.fromkeys([*server, *more])]
     if len({source.name for source in given}) < len(set(given)):
@@ -104,25 +116,41 @@ def _finder(
 
 
 def _once(collector: "Collector") -> int:
-    collector.once()
-    outcomes = collector.outcomes
-    troubles = "".join(f"; {outcomes[o]} {o}" for o in ("failed", "flagged") if outcomes[o])
-    nodes = count(outcomes.total(), "node")
+    try:
+        flagged = collector.once()
+    except KeyboardInterrupt:
+        say(f"Stopped before every node was up to date. New events: {collector.events:,}")
+        return SOME_FAILED
+    failed, nodes = collector.outcomes["failed"], count(collector.outcomes.total(), "node")
+    troubles = "".join(f"; {n} {how}" for how, n in (("failed", failed), ("flagged", flagged)) if n)
     say(f"Visited {nodes}{troubles}. New events: {collector.events:,}")
-    return SOME_FLAGGED if outcomes["flagged"] else SOME_FAILED * bool(outcomes["failed"])
+    if flagged or collector.outcomes["flagged"]:
+        return SOME_FLAGGED
+    return SOME_FAILED if failed else 0
 
 
 @fleet.command()
 @database_option
-@click.argument("fault", type=click.IntRange(1, 2**31 - 1))
-def accept(database: str, fault: int) -> None:
+@click.argument("fault", type=click.IntRange(1, 2**31 - 1), required=False)
+@click.option(
+    "--source",
+    allow_from_autoenv=False,
+    help="Instead, stop waiting for one that never gave a log.",
+)
+def accept(database: str, fault: int | None, source: str | None) -> None:
     """Close a FAULT that `fleet logs` lists. A log that broke off then goes on in a new part."""
+    if bool(fault) == bool(source):
+        raise click.UsageError("give either a fault's number or --source")
     from ..fleet import faults
     from ..fleet.database import Database
 
     with closing(Database(database)) as store, store.current() as connection:
-        faults.accept(connection, fault)
-    say(f"Accepted fault {fault}. All that was collected stays as it is.")
+        if fault:
+            faults.accept(connection, fault)
+        if source:
+            faults.accept_silence(connection, source)
+    accepted = f"fault {fault}" if fault else f"that {source} gave nothing"
+    say(f"Accepted {accepted}. All that was collected stays as it is.")
 
 
 @fleet.command()

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from contextlib import closing
+from datetime import datetime
 from functools import wraps
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
@@ -22,7 +23,7 @@ from .audits import (
 )
 from .exports import format_option, output_option, plain, write_export
 from .history import history_options, print_as_json, print_events
-from .options import Command, _dated, json_option
+from .options import Command, json_option, with_date
 from .output import name_of, print_json, print_table, say, warn, when
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
     from ..fleet.logs import Scope
 
+MOST_LISTED = 20
 COLOURS = {"current": "green", "flagged": "red", "failing": "yellow"}
 database_option = click.option(
     "--database",
@@ -54,7 +56,7 @@ def on_fleet(command: Command) -> Command:
             from ..fleet.logs import Scope
 
             scope = Scope(*map(options.pop, Scope._fields))
-            options |= {end: _dated(options[end]) for end in options.keys() & {"since", "until"}}
+            options |= {end: with_date(options[end]) for end in options.keys() & {"since", "until"}}
             parse_period(options)
             with closing(Database(database)) as store, store.current() as connection:
                 command(connection, scope, **options)
@@ -66,6 +68,15 @@ def on_fleet(command: Command) -> Command:
     return connected
 
 
+def typed_only(command: click.Command) -> click.Command:
+    """A variable that was set for a node, such as NUMALEDGER_NODE, must not narrow a question."""
+    for option in command.params:
+        if isinstance(option, click.Option) and option.name not in ("database", "as_json"):
+            option.allow_from_autoenv = False
+    return command
+
+
+@typed_only
 @click.command()
 @on_fleet
 def logs(connection: "Connection", scope: "Scope", as_json: bool) -> None:
@@ -79,8 +90,14 @@ def logs(connection: "Connection", scope: "Scope", as_json: bool) -> None:
     print_table(["NODE", "LOG", "PART", "EVENTS", "SIGNED", "STATE", ""], map(_row, found["logs"]))
     for one in found["faults"]:
         say(f"Fault {one['id']}, {one['code']}: {one['source']}: {one['detail']}", fg="red")
+    for one in found["accepted"]:
+        who = f"{one['accepted_by']} at {when(one['accepted'])}"
+        say(
+            f"Accepted fault {one['id']}, {one['code']}, by {who}: {one['source']}: {one['detail']}"
+        )
     for one in found["failing"]:
-        say(f"Failing: {one['source']}: {one['error']}", fg="yellow")
+        never = " (never collected)" if one["awaited"] else ""
+        say(f"Failing: {one['source']}: {one['error'] or 'no visit has ended'}{never}", fg="yellow")
 
 
 def _row(log: Any) -> list[object]:
@@ -94,6 +111,7 @@ def _row(log: Any) -> list[object]:
     ]
 
 
+@typed_only
 @click.command()
 @history_options
 @on_fleet
@@ -109,14 +127,23 @@ def history(
         filters |= past.by_pod(connection, filters.pop("pod"))
     if last:
         filters |= {"order": "desc", "limit": last}
+    doubts = _warned(connection, scope, filters["since"], filters["until"])
     found = past.history(connection, scope, **filters)
     # The first is read now, so that a failure comes before anything is printed.
     ordered: Iterable[Any] = [*found][::-1] if last else chain([*islice(found, 1)], found)
-    events = (json.loads(one.line) | {"node": one.node, "log_id": one.log_id} for one in ordered)
-    print_as_json(events) if as_json else print_events(events, with_node=True)
-    _tell_of_gaps(connection, scope)
+    events = (
+        json.loads(one.line) | {"node": one.node, "log_id": one.log_id, "part": one.part}
+        for one in ordered
+    )
+    if as_json:
+        print_as_json(events, doubts=doubts)
+        return
+    if any(doubt["cause"] == "branched" for doubt in doubts):
+        events = (one | {"node": f"{one['node']}, part {one['part']}"} for one in events)
+    print_events(events, with_node=True)
 
 
+@typed_only
 @click.command()
 @click.argument("pod")
 @on_fleet
@@ -124,10 +151,10 @@ def where(connection: "Connection", scope: "Scope", pod: str, as_json: bool) -> 
     """Where POD ran: a UID, namespace/name, or a name in any namespace."""
     from ..fleet.history import stays
 
-    _tell_of_gaps(connection, scope)
+    doubts = _warned(connection, scope)
     found = plain(stays(connection, scope, pod))
     if as_json:
-        print_json({"stays": found})
+        print_json({"stays": found, "doubts": doubts})
     else:
         print_table(["NODE", "POD", "UID", "CPUS", "SINCE", "STATUS"], map(_stay, found))
 
@@ -141,6 +168,7 @@ def _stay(stay: Any) -> list[object]:
     return [stay["node"], name_of(pod), pod["uid"], stay["cpus"] or "-", since, status]
 
 
+@typed_only
 @click.command()
 @output_option
 @format_option
@@ -151,8 +179,9 @@ def export(connection: "Connection", scope: "Scope", **writing: Any) -> None:
 
     if not scope.conditions():
         raise click.UsageError("give --node, --log or --part")
-    write_export(spans.export(connection, spans.only_span(connection, scope)), **writing)
-    _tell_of_gaps(connection, scope)
+    doubts = _warned(connection, scope)
+    chunks = spans.export(connection, spans.only_span(connection, scope))
+    write_export(chunks, doubts=doubts, **writing)
 
 
 @click.group(cls=Audits)
@@ -160,6 +189,7 @@ def audit() -> None:
     """Ask about a period, of every node. Exits 4 if there is no answer."""
 
 
+@typed_only
 @audit.command()
 @separation_options
 @period_options
@@ -179,23 +209,41 @@ def separation(connection: "Connection", scope: "Scope", as_json: bool, **questi
 def _show_separations(found: Any) -> None:
     verdict, verdicts = found["verdict"], [log["verdict"] for log in found["logs"]]
     tally = ", ".join(f"{verdicts.count(one)} {one}" for one in VERDICTS if one in verdicts)
-    summary = (
-        f"{verdict.capitalize()}, over {count(len(verdicts), 'log')}: {tally or 'none audited'}"
-    )
+    reach = " as far as collected" if verdict == "held" else ""
+    over = f"over {count(len(verdicts), 'log')} of {found['scope']}"
+    summary = f"{verdict.capitalize()}{reach}, {over}: {tally or 'none audited'}"
     say(summary, fg=VERDICTS[verdict][1], bold=True)
-    for cause in found["unread"]:
-        say(f"Not audited: {cause}")
+    latest = sorted(found["ended"], key=lambda log: log["known_until"], reverse=True)
+    for line in (
+        *_some([f"In doubt: {doubt['detail']}" for doubt in found["doubts"]]),
+        *(f"Not audited: {cause}" for cause in found["unread"]),
+        *_some([*map(_ended, latest)]),
+    ):
+        say(line)
     for log in (log for log in found["logs"] if log["verdict"] != "held"):
         say()
         say(f"{log['node']}, log {log['log_id']}, part {log['part']}", bold=True)
-        if log["incomplete"]:
-            say("This log is flagged or behind, so its node may have done more than this.")
-        show_separation(log["audit"])
+        held = log["audit"]["verdict"] == "held"
+        show_separation(log["audit"], " only as far as collected" if held else "")
 
 
-def _tell_of_gaps(connection: "Connection", scope: "Scope") -> None:
-    from ..fleet.logs import incomplete
+def _ended(log: Any) -> str:
+    how = "Left out" if log["left_out"] else "Ended"
+    return f"{how}: {log['node']}, part {log['part']}: known up to {when(log['known_until'])}"
 
-    if found := incomplete(connection, scope):
-        logs = count(found, "log")
-        warn(f"events may be missing, for a gap or a fault in {logs}; see `numaledger fleet logs`")
+
+def _warned(connection: "Connection", scope: "Scope", *period: datetime | None) -> Any:
+    """The doubts about an answer, once they have been told."""
+    from ..fleet.doubts import doubts
+
+    found = plain(doubts(connection, scope, *period))
+    lacking = [one["detail"] for one in found if one["cause"] != "branched"]
+    branched = [one["detail"] for one in found if one["cause"] == "branched"]
+    for line in _some([f"events may be missing: {detail}" for detail in lacking]) + _some(branched):
+        warn(line)
+    return found
+
+
+def _some(lines: list[str]) -> list[str]:
+    more = len(lines) - MOST_LISTED
+    return [*lines[:MOST_LISTED], f"and {more:,} more, which --json lists"] if more > 0 else lines

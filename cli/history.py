@@ -114,12 +114,13 @@ def print_events(events: Iterable[Any], with_node: bool = False) -> None:
         )
 
 
-def print_as_json(events: Iterable[Any]) -> None:
+def print_as_json(events: Iterable[Any], **more: object) -> None:
     """One document, written as the pages arrive."""
     click.echo('{"events": [', nl=False)
     for number, event in enumerate(events):
         click.echo(f"{',' * bool(number)}\n{json.dumps(event)}", nl=False)
-    click.echo("\n]}")
+    rest = "".join(f", {json.dumps(name)}: {json.dumps(value)}" for name, value in more.items())
+    click.echo(f"\n]{rest}}}")
 
 
 def _subject(event: Any) -> str:

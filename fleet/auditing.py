@@ -1,6 +1,6 @@
 """The separation audit of each log in turn. Tenants can share only within a node."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Literal
 
@@ -9,17 +9,16 @@ from sqlalchemy import Connection
 
 from ..audit.separation import Separation, separation
 from ..audit.verifying import Evidence
-from ..store.errors import Damaged, NotFound
-from . import logs, rota
+from ..store.errors import Damaged, Invalid, NotFound
+from .doubts import Doubt, doubts, ended
 from .logs import Scope
 from .spans import Span, export, spans
 
 Verdict = Literal["held", "unknown", "violated"]
-RANKED: tuple[Verdict, ...] = ("held", "unknown", "violated")
 
 
 class Audited(Struct):
-    """An `incomplete` log is never held: its node may have done more than was collected."""
+    """An `incomplete` log is never held: one of the doubts is about it."""
 
     node: str
     log_id: str
@@ -29,12 +28,25 @@ class Audited(Struct):
     audit: Separation
 
 
+class Ended(Struct):
+    """A log that stops before the period does. It is `left_out` if it stops before it starts."""
+
+    node: str
+    log_id: str
+    part: int
+    known_until: datetime
+    left_out: bool
+
+
 class FleetSeparation(Struct):
-    """The worst verdict of any log. `unread` says why each of the others has none."""
+    """The worst verdict of any log, and never held with a doubt. `unread` logs do not verify."""
 
     verdict: Verdict
+    scope: str
     absent: Sequence[str]
+    doubts: Sequence[Doubt]
     unread: Sequence[str]
+    ended: Sequence[Ended]
     logs: Sequence[Audited]
 
 
@@ -42,41 +54,62 @@ def fleet_separation(
     connection: Connection, scope: Scope, a: str, b: str, **question: Any
 ) -> FleetSeparation:
     """Takes the options of `separation`. Each log is verified as it is read."""
-    since, until = question.get("since"), question.get("until")
-    # With `until`, the audit itself says whether a log that lags reaches that far.
-    doubtful = ("flagged",) if until else ("flagged", "failing", "behind")
-    states = {row.part: row.state for row in logs.listed(connection, scope)}
-    incomplete = {part for part, state in states.items() if state in doubtful}
-    alive = {part for part, state in states.items() if state not in ("ended", "unvisited")}
-    sources = [] if scope.conditions() else rota.standing(connection)
-    silent = [row.name for row in sources if row.part is None and row.due >= (since or row.due)]
-    audited, unread = [], [f"{name}: nothing was ever collected" for name in silent]
-    for span in _bearing_on(spans(connection, scope), alive, since, until):
-        end, doubted = span.end, any(part.id in incomplete for part in span.parts)
-        lines = (line for chunk in export(connection, span) for line in chunk.split(b"\n"))
-        try:
-            found = separation(Evidence(lines, key=end.key).stretch(), a, b, **question)
+    since, until = question.get("since"), question.pop("until", None)
+    if since and until and since > until:
+        raise Invalid(f"since ({since}) is later than until ({until})")
+    # Both sides of a branch are audited.
+    found = [one for one in doubts(connection, scope, since, until) if one.cause != "branched"]
+    doubted, over = {doubt.part for doubt in found}, ended(connection, scope)
+    audited, unread, stopped = [], [], []
+    for span in _spans(connection, scope, found):
+        end = span.end
+        if until and span.parts[0].began > until:
+            continue
+        if stops := end.id in over and not (until and until < end.signed):
+            left_out = bool(since and end.signed < since)
+            stopped.append(Ended(end.node, end.log_id, end.id, end.signed, left_out))
+            if left_out:
+                continue
+        try:  # What follows the last head of a log that stops is for the doubts to tell.
+            audit = _audit(connection, span, a, b, until=None if stops else until, **question)
         except Damaged as error:  # One log must not hide what the others show.
             unread.append(f"{end.node}, part {end.id}: not sound: {error}")
             continue
-        verdict = max(found.verdict, RANKED[doubted], key=RANKED.index)
-        audited.append(Audited(end.node, end.log_id, end.id, verdict, doubted, found))
-    if not (audited or unread):
+        incomplete = any(part.id in doubted for part in span.parts)
+        verdict = _worst([audit.verdict], in_doubt=incomplete)
+        audited.append(Audited(end.node, end.log_id, end.id, verdict, incomplete, audit))
+    if not (audited or unread or found):
         raise NotFound("no log that was collected reaches into that period")
-    verdicts = [RANKED[bool(unread)], *(one.verdict for one in audited)]
-    absent = [tenant for tenant in (a, b) if all(tenant in one.audit.absent for one in audited)]
-    return FleetSeparation(max(verdicts, key=RANKED.index), absent, unread, audited)
+    verdict = _worst([one.verdict for one in audited], in_doubt=bool(unread or found))
+    absent = [
+        name for name in (a, b) if audited and all(name in one.audit.absent for one in audited)
+    ]
+    return FleetSeparation(verdict, str(scope), absent, found, unread, stopped, audited)
 
 
-def _bearing_on(
-    found: list[Span], alive: set[int], since: datetime | None, until: datetime | None
-) -> Iterator[Span]:
-    """A span after a gap bears on the time of that gap too."""
-    known: dict[str, datetime] = {}  # Up to when the earlier spans of each log run.
-    for span in found:
-        opening, end = span.parts[0], span.end
-        reaches_back = known.get(end.log_id) if opening.first > 1 else opening.began
-        known[end.log_id] = end.head.time
-        before = since and end.head.time < since and end.id not in alive
-        if not (before or (until and reaches_back and reaches_back > until)):
-            yield span
+def _spans(connection: Connection, scope: Scope, found: Sequence[Doubt]) -> list[Span]:
+    try:
+        return spans(connection, scope)
+    except NotFound:
+        if found:  # They say why there is none.
+            return []
+        raise
+
+
+def _audit(connection: Connection, span: Span, a: str, b: str, **question: Any) -> Separation:
+    lines = (line for chunk in export(connection, span) for line in chunk.split(b"\n"))
+    stretch = Evidence(lines, key=span.end.key).stretch()
+    stretch = stretch._replace(time=min(stretch.time, span.end.signed))
+    audit = separation(stretch, a, b, **question)
+    for gap in audit.gaps:
+        if gap.cause == "unrecorded" and not gap.until:
+            gap.cause = "uncollected"
+        elif gap.cause == "unrecorded" and stretch.opening:
+            gap.cause = "pruned"
+    return audit
+
+
+def _worst(verdicts: Sequence[Verdict], in_doubt: bool) -> Verdict:
+    if "violated" in verdicts:
+        return "violated"
+    return "unknown" if in_doubt or "unknown" in verdicts else "held"

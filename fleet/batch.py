@@ -1,5 +1,6 @@
 """One export from a node, checked as `verify` checks it while it is stored."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,12 +18,19 @@ from .parts import Part
 from .peer import TooMuch
 
 CHECKING_SECONDS = 60
+QUICK_CPU_SECONDS = 1  # Several times what a full batch of ordinary events takes.
+
+
+class Slow(TooMuch):
+    """It must wait among the slow exports, so as not to hold up the others."""
 
 
 class Batch:
     """Events on the way to a `head`, under its key. `sound` is the end of the last good commit."""
 
-    def __init__(self, body: IO[bytes], head: Head) -> None:
+    def __init__(self, body: IO[bytes], head: Head, quick: bool) -> None:
+        self._quick_until = time.thread_time() + QUICK_CPU_SECONDS if quick else math.inf
+        self._steps = 0
         self._head, self._ends = head, time.monotonic() + CHECKING_SECONDS
         with _judged():
             self._reader = reader = Reader(body, [head.fingerprint])
@@ -40,7 +48,7 @@ class Batch:
         if not self._first:
             raise Fault(f"it withholds the events after {part.last}", "damaged")
         try:
-            check_time(self._first[0][0], part.head.time)
+            check_time(self._first[0][0], part.signed)
         except Damaged as error:
             raise Fault(str(error), "backdated") from None
 
@@ -63,6 +71,9 @@ class Batch:
         return head
 
     def _check_time_left(self) -> None:
+        self._steps += 1  # Reading a thread's clock is a system call.
+        if self._steps % 16 == 1 and time.thread_time() > self._quick_until:
+            raise Slow("its events are slow to check")
         if time.monotonic() > self._ends:
             raise TooMuch(f"its events take more than {CHECKING_SECONDS} s to check")
 

@@ -10,7 +10,7 @@ from threading import Lock, Semaphore, Thread
 from typing import Literal
 
 from ..store.errors import LedgerError, NotFound
-from . import rota
+from . import faults, rota
 from .database import Database, DatabaseFailed
 from .faults import Fault
 from .peer import Peer
@@ -18,8 +18,9 @@ from .sources import Source
 from .visit import Visit
 
 Outcome = Literal["current", "failed", "flagged"]
+Lane = Literal["well", "failing"]
 # Sources whose last visit failed have places of their own, so that they never take the others'.
-PLACES = {False: 192, True: 64}
+PLACES: dict[Lane, int] = {"well": 192, "failing": 64}
 CLAIMED_AT_ONCE = 64
 TICK_SECONDS, LISTING_SECONDS = 1, 60
 
@@ -37,11 +38,11 @@ class Collector:
         self.events = 0
         self.outcomes: Counter[Outcome] = Counter()
         self._counting = Lock()
-        self._visiting: dict[str, bool] = {}  # Whether each is in a place for failing sources.
+        self._visiting: dict[str, Lane] = {}
         self._complaints: dict[str, str] = {}
 
-    def once(self) -> None:
-        """Visit every source, whether it is due or not."""
+    def once(self) -> int:
+        """Visit every source, whether it is due or not, and count those with an open fault."""
         self.database.migrate()
         self.sources = {source.name: source for source in self._find()}
         if not self.sources:
@@ -55,6 +56,8 @@ class Collector:
             self._start(source, places.release)
         for _ in range(most):
             places.acquire()
+        with self.database.transaction() as connection:
+            return len(self.sources.keys() & faults.open_by_source(connection))
 
     def run(self, interval: float) -> None:
         """Visit each source once an interval, for ever. Outages are waited out."""
@@ -70,8 +73,8 @@ class Collector:
                     with self.database.transaction() as connection:
                         rota.enrol(connection, sources)
                     enrolled = sources
-                for failing in PLACES:
-                    more |= self._take_turns(sources, failing, interval)
+                for lane in PLACES:
+                    more |= self._take_turns(sources, lane, interval)
                 self._tell("database")
             except DatabaseFailed as error:
                 self._tell("database", str(error))
@@ -90,16 +93,16 @@ class Collector:
                 self._tell("discovery", "" if self.sources else "no node was found")
                 time.sleep(LISTING_SECONDS)
 
-    def _take_turns(self, sources: dict[str, Source], failing: bool, interval: float) -> bool:
+    def _take_turns(self, sources: dict[str, Source], lane: Lane, interval: float) -> bool:
         """Start some visits that are due, and say whether there may be more."""
-        visiting = self._visiting.copy()
-        room = min(CLAIMED_AT_ONCE, PLACES[failing] - [*visiting.values()].count(failing))
+        visiting, failing = self._visiting.copy(), lane == "failing"
+        room = min(CLAIMED_AT_ONCE, PLACES[lane] - [*visiting.values()].count(lane))
         if not room:
             return not failing
         with self.database.transaction() as connection:
             names = rota.claim(connection, sources.keys() - visiting, failing, room, interval)
         for name in names:
-            self._visiting[name] = failing
+            self._visiting[name] = lane
             self._start(sources[name], partial(self._visiting.pop, name))
         return len(names) == room
 
@@ -127,8 +130,8 @@ class Collector:
         except Exception as error:  # Whatever one node causes, the others are still collected.
             complaint = f"{error!r:.400}"
         else:
-            self._tell(source.name, visit.loss.told if visit.loss else "")
-            return "flagged" if visit.loss else "current"
+            self._tell(source.name, visit.noted.told if visit.noted else "")
+            return "flagged" if visit.noted else "current"
         self._tell(source.name, complaint)
         with suppress(DatabaseFailed), self.database.transaction() as connection:
             rota.note_failure(connection, source.name, complaint)

@@ -28,6 +28,10 @@ _DEFAULTS = {
     "keepalives_idle": "30",  # These two notice a server that went away without a word.
     "tcp_user_timeout": "60000",
 }
+_HOST = r"(\[[^]@/]*\]|[^[@/?:,]*)(:[0-9]*)?"
+_URL = re.compile(
+    rf"(?P<place>postgres(ql)?://([^@/]*@)??{_HOST}(,{_HOST})*(/[^@?]*)?)(?P<query>\?\w+=.*|\??)"
+)
 # A collector that freezes must not keep a log from the others.
 _WRITER_LIMITS = {"statement_timeout": "2min", "idle_in_transaction_session_timeout": "2min"}
 
@@ -105,10 +109,11 @@ def _revision(connection: Connection) -> str | None:
 
 
 def _settings(url: str) -> dict[str, str]:
-    """libpq quotes a URL that it cannot read, and would take part of a password for the host."""
+    """libpq quotes a URL that it cannot read, and would take part of a password for a port."""
     try:
-        if not re.fullmatch(r"postgres(ql)?://([^@/]*@)?[^@]*", url):
+        if not (match := _URL.fullmatch(url)):
             raise ValueError
+        url = match["place"] + match["query"].replace("@", "%40")
         given = {name: str(value) for name, value in conninfo_to_dict(url).items()}
     except (psycopg.Error, ValueError):
         raise Invalid(

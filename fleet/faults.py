@@ -1,23 +1,28 @@
 """What a node did that an honest one does not. A fault is kept until someone accepts it."""
 
+import getpass
+import os
+from collections import Counter
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, exists, func, select, update
+from sqlalchemy import ColumnElement, Connection, Text, cast, exists, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from ..audit.heads import Head
 from ..store.errors import LedgerError, NotFound
 from ..store.records import to_json
+from . import rota
 from .parts import Part
-from .tables import faults, sources, stored
+from .tables import faults, parts, sources, stored
 
 # Once one of these is accepted, the log goes on in a new part.
 BREAKS = ("fork", "rollback", "key_changed", "backdated", "claimed")
 
 
 class Fault(LedgerError):
-    """`code` is one of `BREAKS`, `damaged`, `wrong_node` or `restored`."""
+    """`code` is one of `BREAKS`, `damaged`, `wrong_node`, `restored` or `clock`."""
 
     @property
     def told(self) -> str:
@@ -25,21 +30,23 @@ class Fault(LedgerError):
 
 
 def record(
-    connection: Connection, source: str, fault: Fault, head: Head | None, part: int | None
+    connection: Connection,
+    source: str,
+    fault: Fault,
+    head: Head | None,
+    part: int | None,
+    since: datetime | None = None,
 ) -> None:
-    """The first sight of it is kept, with the signed head that shows it."""
-    own = select(sources.c.part).where(sources.c.name == source).scalar_subquery()
-    row = {
-        "source": source,
-        "code": fault.code,
-        "log_id": head.log_id if head else "",
-        "key": head.fingerprint if head else "",
-    }
-    same = [faults.c[name] == row[name] for name in ("source", "code", "log_id")]
-    if connection.scalar(select(exists().where(*same, faults.c.accepted.is_(None)))):
-        return  # An insert that conflicts would still use up an id.
-    more = {"detail": stored(str(fault)), "found": func.now(), "head": head and to_json(head)}
-    adding = insert(faults).values({**row, **more, "part": part if head else own})
+    """The first sight is kept, with the head that shows it. Its part was known up to `since`."""
+    row = {"source": source, "code": fault.code, "log_id": head.log_id if head else ""}
+    same = [*(faults.c[name] == value for name, value in row.items()), faults.c.accepted.is_(None)]
+    if connection.scalar(select(exists().where(*same))):  # A conflict would use up an id.
+        heard_since = exists().where(parts.c.id == faults.c.part, parts.c.signed >= faults.c.until)
+        connection.execute(update(faults).where(*same, heard_since).values(until=func.now()))
+        return
+    shown = {"key": head.fingerprint, "head": to_json(head)} if head else {"key": ""}
+    times = {"found": func.now(), "since": since, "until": func.now()}
+    adding = insert(faults).values(detail=stored(str(fault)), part=part, **row, **shown, **times)
     connection.execute(adding.on_conflict_do_nothing())
 
 
@@ -58,11 +65,35 @@ def is_accepted(connection: Connection, source: str, fault: Fault, head: Head, p
 
 def accept(connection: Connection, number: int) -> None:
     chosen = update(faults).where(faults.c.id == number, faults.c.accepted.is_(None))
-    if not connection.execute(chosen.values(accepted=func.now())).rowcount:
+    if not connection.execute(chosen.values(_acceptance())).rowcount:
         raise NotFound(f"no fault {number} is open; `numaledger fleet logs` lists those that are")
 
 
-def unaccepted(connection: Connection) -> Sequence[Any]:
-    shown = [column for column in faults.c if column.name not in ("head", "accepted")]
-    query = select(*shown).where(faults.c.accepted.is_(None)).order_by(faults.c.id)
-    return connection.execute(query).all()
+def accept_silence(connection: Connection, source: str) -> None:
+    """Stop waiting for a source that never gave a log, until it is visited again."""
+    if not rota.give_up(connection, source.encode(errors="replace").decode()):
+        raise NotFound(
+            f"no source {source!r} is awaited; `numaledger fleet logs` lists those that are"
+        )
+    row = {"source": source, "code": "never_collected", "log_id": "", "key": ""}
+    found = {"detail": "nothing was ever collected", "found": func.now(), "until": func.now()}
+    connection.execute(insert(faults).values({**row, **found, **_acceptance()}))
+
+
+def listed(connection: Connection, which: ColumnElement[bool]) -> Sequence[Any]:
+    shown = [column for column in faults.c if column.name != "head"]
+    return connection.execute(select(*shown).where(which).order_by(faults.c.id)).all()
+
+
+def open_by_source(connection: Connection) -> Counter[str]:
+    return Counter(connection.scalars(select(faults.c.source).where(faults.c.accepted.is_(None))))
+
+
+def _acceptance() -> dict[str, object]:
+    """PostgreSQL vouches for the role. The user's name is only what this machine says."""
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):
+        user = f"uid {os.getuid()}"
+    who = func.concat(cast(stored(f"{user} as "), Text), func.session_user())
+    return {"accepted": func.now(), "accepted_by": who}

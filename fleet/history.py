@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
@@ -22,6 +23,7 @@ from .tables import events, original, parts, stored
 class Found(NamedTuple):
     node: str
     log_id: str
+    part: int
     signed: datetime
     line: bytes
 
@@ -47,10 +49,12 @@ def history(connection: Connection, scope: Scope, **filters: Any) -> Iterator[Fo
     chosen = conform(filters, Filter)
     order = [events.c.time, events.c.part, events.c.seq]
     query = (
-        select(parts.c.node, parts.c.log_id, parts.c.signed, events.c.body)
+        select(parts.c.node, parts.c.log_id, parts.c.id, parts.c.signed, events.c.body)
         .join_from(events, parts, events.c.part == parts.c.id)
         .where(*_conditions(chosen))
     )
+    if chosen.after is not None:
+        _check_one_sequence(connection, scope)
     if narrowing := scope.conditions():  # As numbers, they tell the planner how few there are.
         if not (numbers := connection.scalars(select(parts.c.id).where(*narrowing)).all()):
             raise scope.unknown()
@@ -72,7 +76,7 @@ def stays(connection: Connection, scope: Scope, pod: str) -> list[Stay]:
     """Where pods of this name or UID ran, or were refused, oldest first."""
     found: list[Stay] = []
     latest: dict[tuple[str, str], Stay] = {}
-    for node, log_id, signed, line in history(connection, scope, **by_pod(connection, pod)):
+    for node, log_id, _, signed, line in history(connection, scope, **by_pod(connection, pod)):
         if not (event := chain.decode(line)).pod:
             continue
         uid, arrives = event.pod.uid, isinstance(event, Allocate | Refuse)
@@ -94,6 +98,13 @@ def stays(connection: Connection, scope: Scope, pod: str) -> list[Stay]:
     if not found:
         raise NotFound(f"no event that was collected names a pod {pod!r}", "unknown_pod")
     return found
+
+
+def _check_one_sequence(connection: Connection, scope: Scope) -> None:
+    query = select(parts.c.log_id, parts.c.first, parts.c.last).where(*scope.conditions())
+    runs = connection.execute(query.order_by(parts.c.id)).all()
+    if any(a.log_id != b.log_id or a.last >= b.first for a, b in pairwise(runs)):
+        raise Invalid("--after counts within one log with one past; give --part, or use --since")
 
 
 def _conditions(chosen: Filter) -> Iterator[ColumnElement[bool]]:

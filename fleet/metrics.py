@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Metric, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from ..api.addresses import Address
-from . import rota
+from . import faults, rota
 from .collector import Collector, Outcome
 from .database import DatabaseFailed
 
@@ -15,7 +15,6 @@ PREFIX = "numaledger_fleet_"
 GAUGES = {
     "lag_seconds": ("seconds", "Since all of this source's log was last in the database"),
     "lag_events": ("events", "That this source has announced, and that are not stored yet"),
-    "faults": ("faults", "This source's faults that nobody has accepted"),
 }
 
 
@@ -38,11 +37,17 @@ class Metrics:
         try:
             with collector.database.transaction() as connection:
                 rows, up = rota.standing(connection, collector.sources), True
+                flagged = {row.name: 0 for row in rows} | faults.open_by_source(connection)
         except DatabaseFailed:
-            rows, up = [], False
+            rows, flagged, up = [], {}, False
         yield GaugeMetricFamily(f"{PREFIX}database_up", "Whether the database answers", up)
         for name, (column, described) in GAUGES.items():
             gauge = GaugeMetricFamily(PREFIX + name, described, labels=["source"])
             for row in rows:
                 gauge.add_metric([row.name], float(getattr(row, column)))
             yield gauge
+        described = "This source's faults that nobody has accepted"
+        gauge = GaugeMetricFamily(f"{PREFIX}faults", described, labels=["source"])
+        for source, number in flagged.items():
+            gauge.add_metric([source], number)
+        yield gauge

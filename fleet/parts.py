@@ -6,22 +6,23 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, bindparam, insert, select, update
+from sqlalchemy import Connection, bindparam, case, func, insert, select, update
 
 from ..audit.frame import Frame
 from ..audit.heads import Head
+from ..audit.verifying import CLOCK_SLACK
 from ..store import chain
 from ..store.cpuset import bits
 from ..store.decisions import Event
 from ..store.filters import touched
 from ..store.records import to_json
-from .tables import events, original, parts, stored
+from .tables import events, original, parts, sources, stored
 
 _COPY = f"COPY {events.fullname} ({', '.join(events.c.keys())}) FROM STDIN"
 
 
 class Part(NamedTuple):
-    """Events `first` to `head.seq`. `key` is the fingerprint that was pinned at first sight."""
+    """Events `first` to `head.seq`, known up to `signed`. `key` was pinned at first sight."""
 
     id: int
     log_id: str
@@ -31,21 +32,20 @@ class Part(NamedTuple):
     first: int
     follows: int | None
     began: datetime
+    signed: datetime
+    announced: int
     head: Head
 
     @property
     def last(self) -> int:
         return self.head.seq
 
-    @property
-    def has_gap(self) -> bool:
-        """Whether the event before its first was never collected."""
-        return self.first > 1 and not self.follows
-
 
 ALL = select(*(parts.c[field] for field in Part._fields))
 _OPEN = ALL.where(parts.c.log_id == bindparam("log_id"), parts.c.open)
-_SIGN = update(parts).where(parts.c.id == bindparam("part"))
+_ONE = update(parts).where(parts.c.id == bindparam("part"))
+_ANNOUNCE = _ONE.values(announced=func.greatest(parts.c.announced, bindparam("seq")))
+_SIGN = _ANNOUNCE.values(failed=False, ended=None)
 
 
 def read(rows: Iterable[Any]) -> list[Part]:
@@ -61,6 +61,11 @@ def head_in(column: Any) -> Head:
 def open_part(connection: Connection, log_id: str) -> Part | None:
     """The part that this log's next events belong in."""
     return next(iter(read(connection.execute(_OPEN, {"log_id": log_id}))), None)
+
+
+def last_from(connection: Connection, source: str) -> Part | None:
+    own = select(sources.c.part).where(sources.c.name == source).scalar_subquery()
+    return next(iter(read(connection.execute(ALL.where(parts.c.id == own)))), None)
 
 
 def latest_of(connection: Connection, node: str, count: int) -> list[Part]:
@@ -99,7 +104,9 @@ def begin(
         "follows": follows and follows.id,
         "start": frame.start and to_json(frame.start),
         "opening": opening,
-        **_signing(head, source, frame),
+        "announced": head.seq,
+        "failed": False,
+        **_signing(head, head.time, source, frame),
     }
     part: int = connection.execute(insert(parts).values(row).returning(parts.c.id)).scalar_one()
     return part
@@ -117,14 +124,39 @@ def add(connection: Connection, part: int, batch: Iterable[tuple[Event, bytes]])
 
 
 def sign(
-    connection: Connection, part: int, head: Head, source: str, frame: Frame | None = None
+    connection: Connection,
+    part: int,
+    head: Head,
+    now: datetime,
+    source: str,
+    announced: int,
+    frame: Frame | None = None,
 ) -> None:
     """Move the cursor to a head, which comes with the `frame` of any events that led to it."""
-    connection.execute(_SIGN, {"part": part, **_signing(head, source, frame)})
+    signed = now if is_early(head, now) else head.time
+    row = _signing(head, signed, source, frame)
+    connection.execute(_SIGN, {"part": part, "seq": announced, **row})
 
 
-def _signing(head: Head, source: str, frame: Frame | None) -> dict[str, object]:
-    row = {"last": head.seq, "signed": head.time, "head": to_json(head), "source": source}
+def is_early(head: Head, now: datetime) -> bool:
+    """Whether a head would vouch for time that has not passed."""
+    return head.time > now + CLOCK_SLACK
+
+
+def announce(connection: Connection, part: int, seq: int) -> None:
+    connection.execute(_ANNOUNCE, {"part": part, "seq": seq})
+
+
+def end(connection: Connection, part: int, source: str, successor: int) -> None:
+    """A source has gone on to another part: when that began, if that can be so, or else by now."""
+    other = parts.alias()
+    began = select(other.c.began).where(other.c.id == successor).scalar_subquery()
+    ended = case((began.between(parts.c.signed, func.now()), began), else_=func.now())
+    connection.execute(_ONE.where(parts.c.source == source).values(ended=ended), {"part": part})
+
+
+def _signing(head: Head, signed: datetime, source: str, frame: Frame | None) -> dict[str, object]:
+    row = {"last": head.seq, "signed": signed, "head": to_json(head), "source": source}
     return {**row, "signed_name": frame.node.encode()} if frame else row
 
 

@@ -7,26 +7,28 @@ import socket
 import ssl
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from threading import Event, Lock, Timer
+from threading import Event, Lock, Semaphore, Timer
 from typing import IO
 from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
-from ..api.credentials import client_token
 from ..store.errors import LedgerError
 from ..store.records import T
-from .sources import Source
+from .sources import Source, token
 
 KEPT_IN_MEMORY = 2**18  # A longer answer waits for its turn in a temporary file.
 MAX_PAGE_BYTES, MAX_EXPORT_BYTES = 8 * 2**20, 16 * 2**20
 EXPORT_PATIENCE = 6  # An export may take this many times as long as another answer.
+TOKEN_ADVICE = "give an auditor's in NUMALEDGER_TOKEN, --token-file or --credentials"
 PAUSES_WHEN_BUSY = (0.2, 0.5, 1, 2)
+LONG_BYTES = 2**20
+_long_answers = Semaphore(16)  # With 256 visits at once, the temporary files stay under 512 MiB.
 _parsing = Lock()  # So that only one long page is in memory at a time.
 
 
@@ -58,7 +60,7 @@ class Peer:
             raise Unreachable("its pod has no address and certificate yet")
         url, self._seconds = urlsplit(source.url), seconds
         self._prefix = url.path
-        self._headers = {"Authorization": f"Bearer {client_token(source.token_file)}"}
+        self._headers = {"Authorization": f"Bearer {token(source.token_file)}"}
         self._http = (
             HTTPSConnection(url.netloc, timeout=seconds, context=_context(source.trust))
             if url.scheme == "https"
@@ -84,17 +86,21 @@ class Peer:
     ) -> Iterator[IO[bytes]]:
         target = f"{self._prefix}{path}?{urlencode(query)}".rstrip("?")
         for pause in (*PAUSES_WHEN_BUSY, None):
-            with SpooledTemporaryFile(KEPT_IN_MEMORY) as body:
-                if (status := self._download(target, body, limit, seconds)) == 200:
+            with SpooledTemporaryFile(KEPT_IN_MEMORY) as body, ExitStack() as held:
+                if (status := self._download(target, body, limit, seconds, held)) == 200:
                     yield body
                     return
                 problem = _parsed(body, _Problem, f"{path} answered {status}")
             if problem.code != "busy" or not pause:
                 numbers = {"first": problem.numbers.first}
-                raise LedgerError(f"it says: {problem.detail:.400}", problem.code[:40], numbers)
+                advice = f"; {TOKEN_ADVICE}" if status in (401, 403) else ""
+                said = f"it says: {problem.detail:.400}{advice}"
+                raise LedgerError(said, problem.code[:40], numbers)
             time.sleep(pause)
 
-    def _download(self, target: str, body: IO[bytes], limit: int, seconds: float) -> int:
+    def _download(
+        self, target: str, body: IO[bytes], limit: int, seconds: float, held: ExitStack
+    ) -> int:
         buffer = memoryview(bytearray(2**16))
         try:
             if not self._http.sock:
@@ -107,6 +113,8 @@ class Peer:
                     while count := answer.readinto(buffer):
                         if body.tell() + count > limit:
                             raise TooMuch(f"its answer is longer than {limit:,} bytes")
+                        if body.tell() <= LONG_BYTES < body.tell() + count:
+                            held.enter_context(_room_for_a_long_answer())
                         body.write(buffer[:count])
                     if answer.length:
                         raise HTTPException("the answer was cut short")
@@ -118,6 +126,17 @@ class Peer:
             raise Unreachable(f"no answer: {error!s:.300}") from None
         body.seek(0)
         return answer.status
+
+
+@contextmanager
+def _room_for_a_long_answer() -> Iterator[None]:
+    """It is not waited for: an export can be asked for in smaller pieces."""
+    if not _long_answers.acquire(blocking=False):
+        raise TooMuch("there is no room for another long answer just now")
+    try:
+        yield
+    finally:
+        _long_answers.release()
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ARRAY, Connection, Text, any_, bindparam, case, func, select, update
+from sqlalchemy import ARRAY, Connection, Text, any_, bindparam, case, exists, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from .tables import faults, parts, sources, stored
@@ -18,6 +18,14 @@ _ONE = update(sources).where(sources.c.name == bindparam("source"))
 # A visit that is getting on keeps its turn, for as long as it stores a batch every few seconds.
 _GOING = _ONE.values(due=func.greatest(sources.c.due, func.now() + timedelta(seconds=5)))
 _DONE = _ONE.values(caught_up=func.now(), error=None)
+_BEFORE = sources.alias()
+_FORMER = select(_BEFORE.c.part).where(_BEFORE.c.name == bindparam("source")).scalar_subquery()
+# Nothing was ever collected from it, and nobody has accepted that since it was last asked.
+OWING = sources.c.part.is_(None) & ~exists().where(
+    faults.c.source == sources.c.name,
+    faults.c.code == "never_collected",
+    faults.c.accepted >= sources.c.due,
+)
 
 
 def enrol(connection: Connection, names: Collection[str]) -> None:
@@ -50,27 +58,33 @@ def note_visit(connection: Connection, names: Collection[str]) -> None:
     connection.execute(update(sources).where(chosen).values(due=func.now()), {"names": [*names]})
 
 
-def note_progress(connection: Connection, name: str, part: int, seq: int, done: bool) -> None:
-    connection.execute(_DONE if done else _GOING, {"source": name, "part": part, "announced": seq})
+def note_progress(connection: Connection, name: str, part: int, done: bool) -> int | None:
+    """Returns the part that the source had before."""
+    noting = (_DONE if done else _GOING).returning(_FORMER)
+    former: int | None = connection.scalar(noting, {"source": name, "part": part})
+    return former
 
 
 def note_failure(connection: Connection, name: str, error: str) -> None:
+    own = select(sources.c.part).where(sources.c.name == name).scalar_subquery()
+    its_part = update(parts).where(parts.c.id == own, parts.c.source == name, ~parts.c.failed)
+    connection.execute(its_part.values(failed=True))  # Parts are locked before sources.
     connection.execute(_ONE, {"source": name, "error": stored(error)})
 
 
-def standing(connection: Connection, names: Collection[str] | None = None) -> Sequence[Any]:
+def give_up(connection: Connection, name: str) -> bool:
+    """Make now the last visit to a source that is `OWING`, and say whether it is one."""
+    return bool(
+        connection.execute(_ONE.where(OWING).values(due=func.now()), {"source": name}).rowcount
+    )
+
+
+def standing(connection: Connection, names: Collection[str]) -> Sequence[Any]:
     """How far behind each source is, by the database's clock: a node's own could hide it."""
-    unaccepted = faults.c.source == sources.c.name, faults.c.accepted.is_(None)
-    behind = sources.c.announced - parts.c.last
+    behind = parts.c.announced - parts.c.last
     query = select(
         sources.c.name,
         func.extract("epoch", func.now() - sources.c.caught_up).label("seconds"),
         case((behind > 0, behind), else_=0).label("events"),
-        select(func.count()).where(*unaccepted).scalar_subquery().label("faults"),
-        sources.c.error,
-        sources.c.part,
-        sources.c.due,
     ).select_from(sources.outerjoin(parts, parts.c.id == sources.c.part))
-    if names is None:
-        return connection.execute(query.order_by(sources.c.name)).all()
     return connection.execute(query.where(_OURS), {"names": [*names]}).all()

@@ -47,12 +47,21 @@ def given(
     node, url = named.groups() if named else (None, text)
     if "@" in url:
         raise Invalid("a server's URL takes no user or password; set NUMALEDGER_TOKEN")
-    if credentials and node:
-        token, certificate = (credentials / f"{node}.{ending}" for ending in ("token", "crt"))
-        token_file = token if token.exists() else token_file
+    if credentials:
+        if not node:
+            raise Invalid(f"--credentials finds a node's files by its name; give NODE={url}")
+        own, certificate = (credentials / f"{node}.{ending}" for ending in ("token", "crt"))
+        token_file = own if own.exists() else token_file
         ca_file = certificate if certificate.exists() else ca_file
-    client_token(token_file)
+    token(token_file)
     return Source(str(server_url(url, plain_http)).rstrip("/"), node, ca_file, token_file)
+
+
+def token(file: Path | None) -> str:
+    try:
+        return client_token(file)
+    except OSError as error:
+        raise Invalid(f"cannot read the token in {file}: {error.strerror}") from None
 
 
 def discovered(api: "ApiClient", namespace: str, token_file: Path | None) -> list[Source]:

@@ -29,7 +29,8 @@ class Span(NamedTuple):
 
     def __str__(self) -> str:
         events, end = f"events {self.parts[0].first} to {self.end.last}", self.end
-        return f"--part {end.id} (log {end.log_id}, {events}, until {end.head.time:%F %TZ})"
+        until = f"until {end.signed:%F %TZ}"
+        return f"--part {end.id} (log {end.log_id} from {end.source}, {events}, {until})"
 
 
 def spans(connection: Connection, scope: Scope) -> list[Span]:
@@ -46,9 +47,12 @@ def spans(connection: Connection, scope: Scope) -> list[Span]:
 def only_span(connection: Connection, scope: Scope) -> Span:
     if len(found := spans(connection, scope)) > 1:
         choices = "; ".join(map(str, found[-10:]))
+        cause = "the node was replaced, restored or pruned"
+        if len({span.end.source for span in found}) > 1:
+            cause = "several sources gave it, which may be different nodes with one name"
         raise Invalid(
-            f"that history is in {len(found)} pieces, which no one signature covers: the node was "
-            f"replaced, restored or pruned. Choose one: {choices}",
+            f"that history is in {len(found)} pieces, which no one signature covers: {cause}. "
+            f"Choose one: {choices}",
             "ambiguous",
         )
     return found[0]

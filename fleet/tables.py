@@ -11,15 +11,21 @@ def _table(name: str, columns: str) -> TableClause:
 
 # An unbroken run of one log under one key. `last` is the cursor, and `head` signs it. Unless
 # `first` is 1, `start` signs the `opening` state, and `follows` is any part with the event before.
+# `signed` is how far the head vouches, and `announced` the highest seq that the node has signed.
+# `failed` tells of its last visit, and `ended` is when its source went on to another part.
 parts = _table(
     "parts",
-    "id log_id node key source first last began signed open head signed_name follows start opening",
+    "id log_id node key source first last announced began signed open failed ended head "
+    "signed_name follows start opening",
 )
 # `body` is the event as its node stored it. The other columns are only for finding it.
 events = _table("events", "part seq time kind actor namespace name uid cpus numa_nodes body")
-# A node or URL to visit. `announced` is the seq of the latest head that it gave.
-sources = _table("sources", "name due caught_up part announced error")
-faults = _table("faults", "id source code log_id key detail found part head accepted")
+# A node or URL to visit. Until it has been caught up with, `caught_up` is when it was first seen.
+sources = _table("sources", "name due caught_up part error")
+# From `since` to `until`, a fault leaves its part in doubt even once it is accepted.
+faults = _table(
+    "faults", "id source code log_id key detail found since until part head accepted accepted_by"
+)
 logs = _table("logs", "node log_id part first last gap follows state began signed key source error")
 version = _table("alembic_version", "version_num")
 

@@ -57,4 +57,4 @@ spec:
             sources:
               - serviceAccountToken: {audience: numaledger, expirationSeconds: 600, path: token}
         - name: scratch
-          emptyDir: {}
+          emptyDir: {sizeLimit: 600Mi} # Answers that wait to be checked take at most 512 MiB.

@@ -34,7 +34,7 @@ def test_a_vanished_nodes_history_still_verifies(fleet, tmp_path):
     shutil.rmtree(folder)
     fleet.collect(server.url, status=3)
     out = tmp_path / "gone.jsonl.gz"
-    assert not run("fleet", "export", "--database", fleet.url, "--node", "gone", "-o", out).stderr
+    assert "its last visit failed" in fleet("export", "--node", "gone", "-o", out).stderr
     assert "Sound: events 1 to" in command("verify", out, "--head", head).stdout
     assert fleet.states() == [("gone", "failing")]
 
@@ -140,7 +140,7 @@ def test_a_salvage_that_lost_events_is_flagged_and_both_pasts_are_kept(fleet, no
     node.ledger.close()
     recovery.salvage(node.ledger.path)
     node.use(node.ledger.path)
-    fleet.collect(node.churn(1), status=4), fleet.collect(node)
+    fleet.collect(node.churn(1), status=4), fleet.collect(node, status=4)
     assert fleet.lines() == before + node.lines()[5:]
     assert "without events 6 to 7" in fleet("logs").stdout
     heads = [fleet.verified(tmp_path, "--part", part)["head"] for part in (1, 2)]
@@ -167,5 +167,5 @@ def test_a_log_keeps_the_name_that_it_had_at_first_sight(fleet, node, tmp_path):
 
 def test_one_log_at_two_urls_is_stored_once(fleet, node, nodes):
     (twin := nodes("twin")).use(Ledger.open(node.churn(20).ledger.path))
-    fleet.collect(node, twin)
+    fleet.collect(node, twin, status=4)
     assert fleet.lines() == node.lines()

@@ -67,6 +67,8 @@ def test_an_owner_collects_and_a_reader_asks(postgres, fleet, node, documented):
         "postgresql://ada:hunter2/x@/postgres?host={}",
         "postgresql://ada:hunter2%zz@/postgres?host={}",
         "postgresql://ada:hunter2@[/postgres",
+        "postgresql://ada:hunter2/a?host={}",
+        "postgresql://ada:hunter2?host={}",
         "mysql://ada:hunter2@/postgres",
     ],
 )
@@ -75,6 +77,12 @@ def test_no_message_has_the_password(postgres, fleet, node, url, caplog):
         output = fleet(*arguments, "--database", url.format(postgres.folder), status=1).output
         assert "database" in output
         assert "hunter2" not in output + caplog.text
+
+
+def test_a_urls_query_may_have_an_at_sign(postgres, fleet, node):
+    fleet.collect(node), postgres.sql("CREATE USER \"me@corp\" SUPERUSER PASSWORD 'p'")
+    url = f"{fleet.url.replace('admin@', '')}&user=me@corp"
+    assert "current" in fleet("logs", "--database", url, PGPASSWORD="p").stdout
 
 
 def test_an_encoding_that_cannot_hold_every_name_is_refused(postgres, fleet, node):

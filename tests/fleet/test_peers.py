@@ -2,14 +2,16 @@
 
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from itertools import chain, repeat
-from threading import Thread
+from threading import Semaphore, Thread
 
 import pytest
 
 from numaledger.api.credentials import self_signed
-from numaledger.fleet import batch, collector, visit
+from numaledger.fleet import batch, collector, peer, visit
+from numaledger.fleet.database import Database
 from numaledger.fleet.peer import Peer, Unreachable
 from numaledger.fleet.sources import Source
 from tests.cluster.waiting import eventually
@@ -56,10 +58,10 @@ def test_no_answer_takes_unbounded_time_or_memory(monkeypatch, pieces, pause, co
     monkeypatch.setenv("NUMALEDGER_TOKEN", TOKEN)
     with (
         answering(pieces, pause) as url,
-        closing(Peer(Source(url), 0.5 if "within" in complaint else 30)) as peer,
+        closing(Peer(Source(url), 0.5 if "within" in complaint else 30)) as asked,
         pytest.raises(Unreachable, match=complaint),
     ):
-        peer.get("/v1/head", dict, 2**20)
+        asked.get("/v1/head", dict, 2**20)
 
 
 def test_a_visit_ends_though_the_node_is_still_ahead(fleet, node, monkeypatch):
@@ -72,6 +74,30 @@ def test_events_that_take_too_long_to_check_are_given_up(fleet, node, monkeypatc
     monkeypatch.setattr(batch, "CHECKING_SECONDS", -1)
     fleet.collect(node, status=3)
     assert "s to check" in fleet("logs").stdout
+
+
+def test_a_slow_export_waits_apart_from_the_others(fleet, node, nodes, monkeypatch):
+    monkeypatch.setattr(batch, "QUICK_CPU_SECONDS", -1)
+    with ThreadPoolExecutor(1) as pool, closing(Database(fleet.url, writer=True)) as database:
+        monkeypatch.setenv("NUMALEDGER_TOKEN", TOKEN)
+        slow = [nodes(name) for name in "xyz"]
+        with visit._checking_slowly:
+            sources = [Source(one.url) for one in slow]
+            waiting = pool.submit(collector.Collector(database, lambda: sources).once)
+            eventually(lambda: all(one.calls.count("/v1/export") == 2 for one in slow))
+            monkeypatch.setattr(batch, "QUICK_CPU_SECONDS", 60)
+            fleet.collect(node)
+            assert fleet.lines() == node.lines()
+        waiting.result()
+    assert all(map(fleet.has, slow))
+
+
+def test_with_no_room_for_a_long_export_it_comes_in_pieces(fleet, node, monkeypatch):
+    monkeypatch.setattr(peer, "LONG_BYTES", 9000)
+    monkeypatch.setattr(peer, "_long_answers", Semaphore(0))
+    fleet.collect(node.churn(20))
+    assert fleet.lines() == node.lines()
+    assert node.calls.count("/v1/export") > 2
 
 
 def test_silent_nodes_delay_no_other(fleet, node):
@@ -115,7 +141,31 @@ def test_each_node_can_have_its_own_token(fleet, nodes, tmp_path):
     options = "--once", "--credentials", tmp_path
     fleet("collect", *servers, *options, status=3, NUMALEDGER_TOKEN="another")
     assert fleet.states() == [("a", "current")]
-    assert "Failing: b: it says: send a valid token" in fleet("logs").stdout
+    assert "Failing: b: it says: send a valid token" in (said := fleet("logs").stdout)
+    assert "NUMALEDGER_TOKEN, --token-file" in said
+
+
+@pytest.mark.parametrize(
+    ("option", "status", "complaint"),
+    [
+        ("--timeout=nan", 2, "not a number"),
+        ("--interval=nan", 2, "not a number"),
+        ("--credentials={}", 1, "give NODE="),
+        ("--token-file={}/absent", 1, "cannot read the token"),
+    ],
+)
+def test_an_option_that_cannot_work_is_refused(fleet, node, tmp_path, option, status, complaint):
+    assert complaint in fleet.collect(node, option.format(tmp_path), status=status).stderr
+
+
+def test_a_single_round_that_is_stopped_is_not_up_to_date(fleet):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        silent.settimeout(60)
+        with fleet.collecting("--once", "--server", url) as process, silent.accept()[0]:
+            process.terminate()
+            assert "Stopped before" in process.communicate(timeout=60)[0]
+    assert process.returncode == 3
 
 
 @pytest.mark.parametrize(

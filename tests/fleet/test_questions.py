@@ -1,6 +1,9 @@
 """Answers across nodes are those that each node would give."""
 
 import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -72,6 +75,7 @@ def test_nodes_are_interleaved_by_time(samples):
         ("history --since 1h --until 2h", "is later than"),
         ("history --cpu 99999999999", "invalid filter"),
         ("history --node c", "nothing was collected of node 'c'"),
+        ("logs --node c", "nothing was collected of node 'c'"),
         ("export --log \udc80", "nothing was collected of log"),
         ("where nobody", "no event that was collected names"),
         ("where \udc80", "invalid filter"),
@@ -124,18 +128,14 @@ def test_one_node_that_shared_decides_the_verdict_for_its_period(fleet, nodes):
     new.use(new.copy())  # Its clock is right from here on.
     fleet.collect(f"a={old.url}"), fleet.collect(f"a={new.url}")
     question = "audit", "separation", "shop", "bank", "--decisions-only"
-    assert "Violated, over 2 logs: 1 held, 1 violated" in fleet(*question, status=1).stdout
-    fleet(*question, "--level", "cpu"), fleet(*question, "--part", 2)
+    assert (
+        "Violated, over 2 logs of all nodes: 1 held, 1 violated"
+        in fleet(*question, status=1).stdout
+    )
+    fleet(*question, "--level", "cpu", status=3), fleet(*question, "--part", 2)
     assert "bank had no pod" in fleet(*question, "--since", "1h").stderr
     assert len(fleet.json(*question, "--until", "24h", status=1)["logs"]) == 1
     fleet(*question, "--until", "1w", status=4)
-
-
-def test_a_node_that_never_answered_leaves_the_verdict_unknown(fleet, node, nodes):
-    (dead := nodes("dead")).vanish()
-    fleet.collect(node, f"dead={dead.url}", status=3)
-    found = fleet.json("audit", "separation", "shop", "bank", "--decisions-only", status=3)
-    assert found["unread"] == ["dead: nothing was ever collected"]
 
 
 def test_a_node_that_has_stopped_answering_is_held_only_as_far_as_it_was_heard(fleet, nodes):
@@ -154,6 +154,7 @@ def test_any_text_is_stored_found_and_shown_safely(fleet, nodes):
         node.ledger.decide(place, pod, actor="é\\"), node.ledger.append(Release(uid, reason=ODD))
     fleet.collect(node)
     assert fleet.lines() == node.lines()
+    assert fleet.states() == [(ODD, "current")]
     for filters in ("--pod", name), ("--pod", f"{name}/{name}"), ("--namespace", name):
         events = fleet.json("history", "--node", ODD, *filters)["events"]
         assert [(event["node"], event["seq"]) for event in events] == [(ODD, 2), (ODD, 3)]
@@ -163,6 +164,32 @@ def test_any_text_is_stored_found_and_shown_safely(fleet, nodes):
         assert "\\x1b[31m" in fleet(*question).stdout
     reasons = fleet.sql("SELECT reason, event::jsonb FROM numaledger.history WHERE seq = 3")
     assert reasons[0][0] == ODD.replace("\0", "\ufffd")
+
+
+@pytest.mark.parametrize("file_format", ["csv", "jsonl"])
+def test_an_export_cannot_act_on_a_terminal(fleet, node, file_format):
+    node.ledger.decide(place, request("db"))
+    node.ledger.append(Release("db", reason="\x1b]0;title\x07\x9b")), fleet.collect(node)
+    own = "export", "--db", node.ledger.path
+    for export in own, ("fleet", "export", "--database", fleet.url, "--node", "a"):
+        screen, terminal = os.openpty()
+        with ThreadPoolExecutor(1) as pool:
+            shown = pool.submit(drained, screen)
+            try:
+                command(*export, "--format", file_format, "-o", os.ttyname(terminal))
+            finally:
+                os.close(terminal)
+        assert "title" in shown.result()
+        assert not {*"\x1b\x07\x9b"} & {*shown.result()}
+
+
+def drained(screen):
+    shown = b""
+    with suppress(OSError):  # That is how a terminal ends.
+        while more := os.read(screen, 65536):
+            shown += more
+    os.close(screen)
+    return shown.decode()
 
 
 @given(st.text("\\\0" + "0a"))

@@ -72,7 +72,7 @@ def test_a_fault_outlasts_the_nodes_return_and_its_acceptance_does_not(fleet, no
     fleet.collect(node.churn(1))
     true = node.copy()
     node.use(earlier), fleet.collect(node, status=4)
-    node.use(true), fleet.collect(node.churn(1))
+    node.use(true), fleet.collect(node.churn(1), status=4)
     assert (fleet.lines(), fleet.faults()) == (node.lines(), ["rollback"])
     fleet("accept", 1), fleet.collect(node)
     node.use(earlier), fleet.collect(node, status=4)
@@ -164,7 +164,20 @@ def test_a_node_cannot_take_anothers_name(fleet, nodes):
 def test_a_name_that_nobody_vouches_for_is_kept_apart_with_a_warning(fleet, node, nodes, caplog):
     fleet.collect(node), fleet.collect(namesake := nodes("a"))
     assert f"{namesake.url} calls itself 'a', as {node.url} did" in caplog.text
-    assert "2 pieces" in fleet("export", "--node", "a", status=1).stderr
+    refusal = fleet("export", "--node", "a", status=1).stderr
+    assert all(
+        said in refusal for said in ("different nodes with one name", node.url, namesake.url)
+    )
+
+
+def test_a_copy_at_another_url_is_flagged_and_the_sound_node_is_not(fleet, node, nodes):
+    fleet.collect(node)
+    (copy := nodes("copy")).use(node.copy())
+    fleet.collect(copy.churn(2), status=4), fleet.collect(node.churn(1))
+    assert (fleet.states(), fleet.faults()) == ([("a", "current")], ["claimed"])
+    fleet("audit", "separation", "shop", "bank", "--decisions-only", "--node", "a")
+    with fleet.collecting("--metrics=:0", "--server", node.url) as collector:
+        assert metrics_of(collector)()[f'faults{{source="{copy.url}"}}'] == 1
 
 
 def test_a_node_cannot_take_anothers_log_nor_hold_it_up(fleet, node, nodes):

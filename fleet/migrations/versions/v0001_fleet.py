@@ -45,7 +45,7 @@ SELECT node, log_id, id AS part, first, last, first > 1 AND follows IS NULL AS g
            WHEN NOT open OR sources.part <> id THEN 'ended'
            WHEN due < now() - interval '10 minutes' THEN 'unvisited'
            WHEN error IS NOT NULL THEN 'failing'
-           WHEN announced > last THEN 'behind'
+           WHEN parts.announced > last THEN 'behind'
            ELSE 'current'
        END AS state,
        began, signed, key, source, CASE WHEN sources.part = id THEN error END AS error
@@ -59,9 +59,10 @@ def upgrade() -> None:
         "parts",
         Column("id", Integer, Identity(), primary_key=True),
         *_required(NAME, "log_id", "node", "key", "source"),
-        *_required(BigInteger(), "first", "last"),
+        *_required(BigInteger(), "first", "last", "announced"),
         *_required(TIME, "began", "signed"),
-        *_required(Boolean(), "open"),
+        *_required(Boolean(), "open", "failed"),
+        Column("ended", TIME),
         *_required(LargeBinary(), "head", "signed_name"),
         Column("follows", Integer, ForeignKey("numaledger.parts.id")),
         Column("start", LargeBinary),
@@ -85,7 +86,6 @@ def upgrade() -> None:
         Column("name", NAME, primary_key=True),
         *_required(TIME, "due", "caught_up"),
         Column("part", Integer),
-        Column("announced", BigInteger),
         Column("error", Text),
         schema=SCHEMA,
     )
@@ -93,15 +93,19 @@ def upgrade() -> None:
         "faults",
         Column("id", Integer, Identity(), primary_key=True),
         *_required(NAME, "source", "code", "log_id", "key", "detail"),
-        *_required(TIME, "found"),
+        *_required(TIME, "found", "until"),
+        Column("since", TIME),
         Column("part", Integer),
         Column("head", LargeBinary),
         Column("accepted", TIME),
+        Column("accepted_by", Text),
         schema=SCHEMA,
     )
-    _index("parts", "node")
+    for column in "node", "follows":
+        _index("parts", column)
+    _index("parts", "log_id", "id")
     _index("parts", "log_id", unique=True, postgresql_where=text("open"))
-    for columns in ("time",), ("uid",), ("name",), ("namespace", "time"):
+    for columns in ("time",), ("uid",), ("name",), ("actor",), ("namespace", "time"):
         _index("events", *columns)
     _index("events", "kind", "time", postgresql_where=text("kind NOT IN ('allocate', 'release')"))
     unaccepted = text("accepted IS NULL")
