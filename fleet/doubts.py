@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import Connection, and_, case, exists, func, or_, select
+from sqlalchemy import Connection, case, exists, func, or_, select
 
 from . import faults, rota
 from .logs import Scope
@@ -108,7 +108,8 @@ def _of_ends(connection: Connection, scope: Scope) -> Iterator[Doubt]:
     """Parts whose node may have done more after the last head."""
     behind = parts.c.announced > parts.c.last
     unheard = or_(parts.c.failed, parts.c.signed + QUIET < _ENDS)
-    is_last = and_(parts.c.open, ~exists().where(_other.c.follows == parts.c.id))
+    goes_on = exists().where(_other.c.follows == parts.c.id, _other.c.source == parts.c.source)
+    is_last = parts.c.open & ~goes_on
     query = select(
         *(*_named(), parts.c.signed, parts.c.failed, _ENDS.label("ends")),
         (parts.c.announced - parts.c.last).label("lacking"),

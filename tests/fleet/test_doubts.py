@@ -7,6 +7,7 @@ import pytest
 from numaledger import Allocate, CpuSet, Ledger
 from numaledger.audit.retention import prune
 from numaledger.fleet import visit
+from numaledger.store import recovery
 from tests.builders import request
 
 AUDIT = "audit", "separation", "shop", "bank", "--decisions-only"
@@ -160,6 +161,14 @@ def test_a_log_ends_at_its_last_visit_only_if_the_collectors_went_on(fleet, node
     fleet(*AUDIT, "--until", "1h", status=3)
     fleet.collect(b)
     assert "Ended: a, part 1: known up to" in fleet(*AUDIT, "--until", "1h").stdout
+
+
+def test_a_backup_that_is_restored_elsewhere_hides_no_failing_node(fleet, node, nodes, tmp_path):
+    recovery.backup(node.ledger, backup := tmp_path / "backup.db")
+    recovery.restore_backup(backup, path := node.new_path())
+    (other := nodes("other")).use(path)
+    fleet.collect(node), fleet.collect(other), node.vanish(), fleet.collect(node, status=3)
+    assert causes(fleet.json("history")) == ["failing"]
 
 
 def test_a_gap_points_to_the_nodes_archive(fleet, node, tmp_path):
