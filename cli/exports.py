@@ -160,7 +160,8 @@ def verify(client: "Client | None", export: Sequence[str], as_json: bool, **trus
         return
     say(f"Sound: {_events(found)} of {found.node}, log {found.log_id}")
     say(f"Head: {found.head}")
-    checked = "the key given" if found.signer_checked else "unchecked"
+    trusted_key = "the key given" if trusted["key"] else "the kept head's key"
+    checked = trusted_key if found.signer_checked else "unchecked"
     say(f"Signer: {', '.join(found.signers)} ({checked})")
     if found.facts:
         say(f"Facts, which the rules do not bind: {found.facts}")
