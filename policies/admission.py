@@ -11,14 +11,18 @@ from .placement import is_repeat, place
 def admitting(policy: Policy) -> Policy:
     """`policy`, asked only about new requests, and held to answering each one."""
     name = getattr(policy, "__qualname__", repr(policy))
+    # A preview keeps a malformed decision from being blamed on the request. It repeats the work
+    # of the commit, so the built-in policy, which makes no such decision, is spared it.
+    needs_preview = policy is not place
 
     def admit(state: State, request: Request) -> list[Event]:
-        if is_repeat(state, request := request.checked()):
+        request = request.checked()
+        if is_repeat(state, request):
             return []
         try:
             decisions = decisions_of(policy, state, [request])
-            if policy is not place:
-                state.after(*decisions)  # So that a malformed one is not blamed on the request.
+            if needs_preview:
+                state.after(*decisions)
         except Unsafe:
             raise
         except (Exception, SystemExit) as error:

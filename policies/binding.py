@@ -14,7 +14,7 @@ from .explain import disappointed, objections
 from .nodesets import node_sets
 from .refusals import barred, check_nodes, named_nodes, no_memory
 from .search import most_nodes
-from .supply import Site, memory_room, verdicts
+from .supply import Site, barred_nodes, memory_room, terms_broken
 
 POOLS = {
     "shared": "the shared pool",
@@ -30,7 +30,7 @@ def place_on_pool(state: State, request: Request, wishes: Sequence[Wish] = ()) -
     if not (_is_particular(request) or repelled):
         return Allocate(request, reason=reason)
     check_nodes(state, request)
-    sites, (closed, _) = _sites(state, request, wishes), verdicts(wishes)
+    sites, closed = _sites(state, request, wishes), barred_nodes(wishes)
     nodes = _choose(state, request, [site for site in sites if site.id not in closed])
     if not nodes or closed.intersection(nodes):
         otherwise = _choose(state, request, sites)
@@ -67,23 +67,23 @@ def _is_particular(request: Request) -> bool:
 
 def _sites(state: State, request: Request, wishes: Sequence[Wish]) -> list[Site]:
     """The nodes that have CPUs of the pod's pool. `size` is in millicpus, less bound pods'."""
-    pool, (_, broken) = pool_of(state, request).mask, verdicts(wishes)
+    pool, broken = pool_of(state, request).mask, terms_broken(wishes)
     own = state.reclaim.mask if request.qos == "reclaimed" else pool
     asked: dict[int, float] = {}
     for held in state.allocations.values():
         if held.numa_nodes and held.request.qos == request.qos:
-            for node in held.numa_nodes:
-                asked[node] = asked.get(node, 0) + held.request.cpus / len(held.numa_nodes)
-    return [
-        Site(round(1000 * room), node.id, mask, broken.get(node.id, 0))
-        for node in state.topology.cpu_nodes
-        if (mask := node.cpus.mask & pool)
-        for room in [size(mask & own) - asked.get(node.id, 0)]
-    ]
+            for home in held.numa_nodes:
+                asked[home] = asked.get(home, 0) + held.request.cpus / len(held.numa_nodes)
+    sites = []
+    for node in state.topology.cpu_nodes:
+        if mask := node.cpus.mask & pool:
+            room = size(mask & own) - asked.get(node.id, 0)
+            sites.append(Site(round(1000 * room), node.id, mask, broken.get(node.id, 0)))
+    return sites
 
 
 def _choose(state: State, request: Request, sites: list[Site]) -> Sequence[int]:
-    """The nodes to bind the pod to, cordoned ones last. None if these sites lack the memory."""
+    """The nodes to bind the pod to, cordoned ones last. Empty if these sites lack the memory."""
     memory, cordoned = request.memory or 0, cordoned_nodes(state)
     tiers = [[site for site in sites if site.id not in cordoned], sites] if cordoned else [sites]
     if named_nodes(request) or request.numa == "spread" or not _is_particular(request):

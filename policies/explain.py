@@ -1,6 +1,7 @@
 """Why a pod got what it got."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from math import ceil
 
 from ..store.affinity import Wish
 from ..store.cpuset import CpuSet
@@ -8,7 +9,7 @@ from ..store.packing import size, spanned
 from ..store.request import MAX_TEXT, Request
 from ..store.state import State
 from ..store.words import count, cpu_list, in_bytes, listed, node_list
-from .search import ideal_nodes, share_unit
+from .search import ideal_nodes, is_dealt_out, share_unit
 from .supply import Supply, available, memory_room, usable
 
 NODES_NAMED = 8
@@ -21,13 +22,9 @@ USABLE = {
 }
 
 
-def footprint(state: State, cpus: CpuSet) -> tuple[int, int]:
-    """The number of L3 groups, and of cores, that these CPUs touch."""
-    return spanned(state.topology, cpus.mask)
-
-
-def chosen(state: State, cpus: CpuSet, nodes: Sequence[int], memory: Mapping[int, int]) -> str:
-    caches, cores = footprint(state, cpus)
+def in_brief(state: State, cpus: CpuSet, nodes: Sequence[int], memory: Mapping[int, int]) -> str:
+    """What a pod got, as the `reason` of its allocation."""
+    caches, cores = spanned(state.topology, cpus.mask)
     reason = f"{cpu_list(cpus)} on {node_list(nodes)}: {count(cores, 'core')}"
     if state.topology.l3:
         reason += f" in {count(caches, 'L3 group')}"
@@ -41,7 +38,7 @@ def ruled_out(
 ) -> dict[int, str]:
     """What was wrong with other nodes. Those not named had room, but fitted the pod less well."""
     why = objections(state, wishes, chosen)
-    if isinstance(request.numa, str) and request.numa != "spread":
+    if not is_dealt_out(request):
         free = USABLE[request.cores if request.numa != "exclusive" else "pack"]
         for most, node, mask, _ in supply.sites:
             if node in chosen:
@@ -81,6 +78,7 @@ def unmet(
 
 
 def disappointed(wishes: Sequence[Wish], nodes: Sequence[int]) -> list[str]:
+    """The terms that a pod on these nodes breaks."""
     broken = [wish.broken[:MAX_TEXT] for wish in wishes if not wish.nodes.isdisjoint(nodes)]
     return broken[:TERMS_NAMED]
 
@@ -112,12 +110,12 @@ def _unmet_cores(
         yield "not in whole cores" if mode == "whole" else "not one thread a core"
     elif mode == "spread" and (beside := topology.siblings(cpus) & state.owned):
         yield f"other pods have {cpu_list(beside)}, on the same cores"
-    elif mode != "spread" and isinstance(request.numa, str) and request.numa != "spread":
-        caches, cores = footprint(state, cpus)
-        least = max(len(nodes), -(-len(cpus) // topology.largest_cache))
+    elif mode != "spread" and not is_dealt_out(request):
+        caches, cores = spanned(topology, cpus.mask)
+        least = max(len(nodes), ceil(len(cpus) / topology.largest_cache))
         if topology.l3 and caches > least:
             yield f"split over {caches} L3 groups, where {least} would do"
-        if cores > (least := -(-len(cpus) // topology.threads_per_core)):
+        if cores > (least := ceil(len(cpus) / topology.threads_per_core)):
             yield f"split over {cores} cores, where {least} would do"
 
 

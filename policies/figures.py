@@ -1,9 +1,14 @@
 """How well a node is packed."""
 
+from math import ceil
+
 from msgspec import Struct
 
+from ..store.allocation import Allocation
+from ..store.cpuset import CpuSet
 from ..store.packing import fewest, size, spanned, with_siblings
 from ..store.state import State
+from ..store.topology import Topology
 
 
 class Figures(Struct, frozen=True):
@@ -26,8 +31,8 @@ class Figures(Struct, frozen=True):
 def figures(state: State, sound: bool = False) -> Figures:
     """Looking for degraded pods is slow, and is skipped if the state is known to be `sound`."""
     topology, owned = state.topology, state.owned.mask
-    pods = [held for held in state.allocations.values() if held.cpus.mask]
-    several = [(held, size(held.cpus.mask)) for held in pods if size(held.cpus.mask) > 1]
+    dedicated = [held for held in state.allocations.values() if held.cpus.mask]
+    splittable = [held for held in dedicated if size(held.cpus.mask) > 1]
     nodes = [len(node.cpus) for node in topology.cpu_nodes]
     return Figures(
         free=len(state.free),
@@ -35,16 +40,9 @@ def figures(state: State, sound: bool = False) -> Figures:
         fragmentation=round(fragmentation(state), 2),
         shared_pool=len(state.shared),
         cordoned=len(state.cordoned),
-        numa_splits=sum(len(held.numa_nodes) > fewest(nodes, cpus) for held, cpus in several),
-        l3_splits=sum(
-            spanned(topology, held.cpus.mask)[0] > -(-cpus // topology.largest_cache)
-            for held, cpus in (several if topology.l3 else ())
-        ),
-        sharing_cores=sum(
-            bool(with_siblings(topology, mask) & owned & ~(mask | held.withheld.mask))
-            for held in pods
-            for mask in [held.cpus.mask]
-        ),
+        numa_splits=sum(len(one.numa_nodes) > fewest(nodes, len(one.cpus)) for one in splittable),
+        l3_splits=sum(_splits_l3(topology, one.cpus) for one in splittable) if topology.l3 else 0,
+        sharing_cores=sum(_shares_a_core(topology, one, owned) for one in dedicated),
         degraded=0 if sound else len(state.degraded),
     )
 
@@ -60,3 +58,13 @@ def fragmentation(state: State) -> float:
     grantable = topology.online - topology.isolated - state.reserved - state.cordoned
     possible = min(len(state.free), max(len(grantable & node.cpus) for node in topology.cpu_nodes))
     return 1 - largest_free(state) / possible if possible else 0.0
+
+
+def _splits_l3(topology: Topology, cpus: CpuSet) -> bool:
+    caches, _ = spanned(topology, cpus.mask)
+    return caches > ceil(len(cpus) / topology.largest_cache)
+
+
+def _shares_a_core(topology: Topology, held: Allocation, owned: int) -> bool:
+    others = owned & ~(held.cpus.mask | held.withheld.mask)
+    return bool(with_siblings(topology, held.cpus.mask) & others)

@@ -6,7 +6,7 @@ from ..store.cpuset import NO_CPUS, CpuSet
 from ..store.packing import pack, pack_in_turn, size, with_caches, with_siblings
 from ..store.request import Request
 from ..store.state import State
-from .search import share_unit
+from .search import is_dealt_out, share_unit
 from .supply import Site, Supply
 
 
@@ -15,10 +15,10 @@ def extended(state: State, request: Request, cpus: CpuSet, supply: Supply) -> Cp
     more = int(request.cpus) - len(cpus)
     if more <= 0:
         return cpus
-    plans = [supply.quotas(_nearest_first(supply, cpus, more), more)]
-    if request.numa == "spread" or not isinstance(request.numa, str):
-        plans.insert(0, _even_quotas(supply, cpus, more, share_unit(state, request)))
-    for quotas in plans:
+    options = [supply.quotas(_nearest_first(supply, cpus, more), more)]
+    if is_dealt_out(request):
+        options.insert(0, _even_quotas(supply, cpus, more, share_unit(state, request)))
+    for quotas in options:
         added = _added(supply, cpus.mask, quotas)
         if size(added) >= more:  # Cores to isolate may hold more. The store withholds the rest.
             return cpus | pack(supply.topology, CpuSet.from_mask(added), more)

@@ -12,6 +12,7 @@ from ..store.errors import Invalid, Refused
 from ..store.records import EMPTY, Record
 from ..store.request import CoreMode, NodeId, Request
 from ..store.state import State
+from ..store.topology import NumaNode
 from ..store.words import count, cpu_list, in_bytes, listed, node_list
 from . import explain
 from .binding import POOLS, pool_of
@@ -60,17 +61,12 @@ def rebalance(
     moving = [uid for uid, move in wanted.items() if _changes_something(state, uid, move)]
     final = state.cordoned if cordoned is None else cordoned
 
-    def freedom(uid: str) -> tuple[int, ...]:
-        move, cpus = wanted[uid], state.allocations[uid].cpus
-        nodes = state.topology.nodes_of(move.cpus) if move.cpus else move.nodes or ()
-        return bool(cpus) and move.cpus is None, not move.memory, len(nodes), bool(cpus), -len(cpus)
-
     def cordon(old: CpuSet, new: CpuSet) -> list[Configure]:
         return [replace(state.config, cordoned=new, reason=reason)] if new != old else []
 
     # All leave first. Those with least choice land first, and the others find them there.
     board = state.after(*map(Release, moving), *cordon(state.cordoned, final))
-    for uid in sorted(moving, key=freedom):
+    for uid in sorted(moving, key=lambda uid: _freedom(state, uid, wanted[uid])):
         try:
             landing = _landing(board, state.allocations[uid], wanted[uid])
         except Refused as error:
@@ -136,6 +132,14 @@ def _changes_something(state: State, uid: str, move: Relocation) -> bool:
     return not there or reshaped or bool(state.degradations(uid))
 
 
+def _freedom(state: State, uid: str, move: Relocation) -> tuple[int, ...]:
+    """How much choice a move leaves its pod, to sort by."""
+    cpus = state.allocations[uid].cpus
+    nodes = state.topology.nodes_of(move.cpus) if move.cpus else move.nodes or ()
+    picks_its_cpus = bool(cpus) and move.cpus is None
+    return picks_its_cpus, not move.memory, len(nodes), bool(cpus), -len(cpus)
+
+
 def _landing(board: State, held: Allocation, move: Relocation) -> Allocate:
     request = replace(held.request, cores=move.cores).checked() if move.cores else held.request
     if move.numa_nodes is not None:
@@ -149,12 +153,17 @@ def _landing(board: State, held: Allocation, move: Relocation) -> Allocate:
         stays = board.topology.nodes_of(move.cpus) == held.numa_nodes
         kept = stays and all(memory_room(board, [n]) >= size for n, size in held.memory.items())
         return Allocate(request, move.cpus, memory=move.memory or (held.memory if kept else EMPTY))
-    node = board.topology.node(move.numa_node or 0)
+    return _landing_on(board, request, board.topology.node(move.numa_node or 0))
+
+
+def _landing_on(board: State, request: Request, node: NumaNode) -> Allocate:
     if not node.cpus:
-        raise Refused(f"node {node.id} has no CPUs for {held.pod}", "unknown_node")
-    if held.qos != "dedicated":
+        raise Refused(f"node {node.id} has no CPUs for {request.pod}", "unknown_node")
+    if request.qos != "dedicated":
         if not pool_of(board, request) & node.cpus:
-            message = f"{held.pod} runs on {POOLS[held.qos]}, and node {node.id} has none of that"
+            message = (
+                f"{request.pod} runs on {POOLS[request.qos]}, and node {node.id} has none of that"
+            )
             raise Refused(message, "shared_pool")
         if memory_room(board, [node.id]) < (request.memory or 0):
             raise no_memory(board, replace(request, numa={node.id: 1}))
@@ -190,7 +199,7 @@ def _move(board: State, held: Allocation, move: Relocation, reason: str) -> Move
     if cpus:
         unmet = explain.unmet(board, request, wishes, cpus, nodes, memory)
     else:
-        unmet = (*explain.disappointed(wishes, nodes),)
+        unmet = tuple(explain.disappointed(wishes, nodes))
     cores = request.cores if request.cores != held.request.cores else None
     return Move(
         held.pod.uid,

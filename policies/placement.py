@@ -17,7 +17,7 @@ from .binding import place_on_pool
 from .pools import making_way, reclaim
 from .refusals import refusal
 from .search import find
-from .supply import bind, survey
+from .supply import bind_memory, survey
 
 
 def place(state: State, request: Request) -> list[Event]:
@@ -33,10 +33,12 @@ def foresee(state: State, request: Request) -> list[Event]:
 def _place(state: State, request: Request, explained: bool) -> list[Event]:
     if is_repeat(state, request):
         return []
+    # The first reclaimed pod sizes the pools that it is to run on.
     may_pool = not state.reclaim and state.config.mode != "record"
     sizing = reclaim(state) if request.qos == "reclaimed" and may_pool else []
     state = state.after(*sizing) if sizing else state
     wishes = state.wishes(request)
+    # A floating pod bars no node, since it can step aside once the nodes are chosen.
     fixed = [wish for wish in wishes if not (wish.required and wish.code == "floating")]
     try:
         if request.qos == "dedicated":
@@ -71,7 +73,7 @@ def place_dedicated(
     else:
         raise refusal(state, tried, wishes)
     nodes = state.topology.nodes_of(found.cpus)
-    memory = bind(state, request.memory, nodes, found.nodes) if request.memory else EMPTY
+    memory = bind_memory(state, request.memory, nodes, found.nodes) if request.memory else EMPTY
     unmet = explain.unmet(state, request, wishes, found.cpus, nodes, memory)
     if not explained:
         return Allocate(request, found.cpus, memory=memory, unmet=unmet)
@@ -79,7 +81,7 @@ def place_dedicated(
         request,
         found.cpus,
         memory=memory,
-        reason=explain.chosen(state, found.cpus, nodes, memory),
+        reason=explain.in_brief(state, found.cpus, nodes, memory),
         ruled_out=explain.ruled_out(state, tried, wishes, supply, found.nodes),
         unmet=unmet,
     )

@@ -16,6 +16,12 @@ from .search import Found, find, most_nodes
 from .supply import available, memory_room, survey, usable
 
 FIT = "numaledger rebalance fit"
+ON_CORES = {
+    "pack": "",
+    "whole": " in whole cores",
+    "isolate": " on cores of its own",
+    "spread": " on separate cores",
+}
 
 
 def refusal(state: State, request: Request, wishes: Sequence[Wish] = ()) -> Refused:
@@ -30,9 +36,8 @@ def refusal(state: State, request: Request, wishes: Sequence[Wish] = ()) -> Refu
         return no_memory(state, request)
     if found := _fit(state, without_memory, sparing=False):
         return _pool_needs_them(state, request, found.cpus)
-    if request.cores != "pack" and _fit(
-        state, replace(without_memory, cores="pack"), sparing=False
-    ):
+    on_any_cores = replace(without_memory, cores="pack")
+    if request.cores != "pack" and _fit(state, on_any_cores, sparing=False):
         return _wrong_cores(state, request)
     return _fragmented(state, request)
 
@@ -174,8 +179,7 @@ def _needs(state: State, request: Request) -> str:
     needs = f"needs {count(request.cpus, 'kernel-isolated CPU' if request.isolated else 'CPU')}"
     if request.numa == "exclusive":
         return f"{needs} as whole NUMA nodes"
-    shapes = {"whole": " in whole cores", "isolate": " on cores of its own"}
-    needs += " on separate cores" if request.cores == "spread" else shapes.get(request.cores, "")
+    needs += ON_CORES[request.cores]
     if not isinstance(request.numa, str):
         nodes = named_nodes(request)
         return f"{needs} ({by_node(request.numa)})" if nodes[1:] else f"{needs} on node {nodes[0]}"

@@ -1,5 +1,9 @@
 """A quick look for the one move that would let a refused pod in. `plans.fit` looks properly."""
 
+from collections.abc import Iterator
+from heapq import nsmallest
+from math import inf
+
 from msgspec.structs import replace
 
 from ..store.allocation import Allocation
@@ -16,20 +20,28 @@ PODS_TRIED = 2
 
 def one_move(state: State, request: Request) -> Move | None:
     """Of the smallest pods that are large enough, one that another node has room for."""
+    smallest = nsmallest(PODS_TRIED, _options(state, request), key=lambda one: one[0].request.cpus)
+    for held, node in smallest:
+        if move := _tried(state, request, held, node):
+            return move
+    return None
+
+
+def _options(state: State, request: Request) -> Iterator[tuple[Allocation, int]]:
+    """Each pod whose node would then have room, with the fullest other node that could take it."""
     free = free_by_node(state, request)
-    roomiest, options = max(free.values()), []
     counts = dict.fromkeys(free, request.cpus) if isinstance(request.numa, str) else request.numa
     short = {node: n - free[node] for node, n in counts.items() if n > free.get(node, n)}
-    least = min(short.values(), default=roomiest + 1)
-    for held in state.allocations.values() if least <= roomiest else ():
+    least, roomiest = min(short.values(), default=inf), max(free.values())
+    if least > roomiest:
+        return
+    for held in state.allocations.values():
         if least <= (size := held.request.cpus) <= roomiest and _could_go(held):
             home = held.numa_nodes[0]
-            if size >= short.get(home, size + 1):
+            if size >= short.get(home, inf):
                 others = [node for node in free if node != home and free[node] >= size]
-                options += [(size, held, min(others, key=free.__getitem__))] if others else []
-    options.sort(key=lambda option: option[0])
-    tries = (_tried(state, request, held, node) for _, held, node in options[:PODS_TRIED])
-    return next(filter(None, tries), None)
+                if others:
+                    yield held, min(others, key=free.__getitem__)
 
 
 def _could_go(held: Allocation) -> bool:

@@ -69,10 +69,10 @@ def _change(state: State, held: Allocation, request: Request, sound: CpuSet) -> 
     `sound` is all that the pod could hold. Facts may have spoilt some of what it has.
     """
     if held.qos != "dedicated":
-        return _describe(state, held, request, NO_CPUS)
+        return _resize_to(state, held, request, NO_CPUS)
     obstacle = None
     for cpus in _choices(state, held, request, sound):
-        change = _describe(state, held, request, cpus)
+        change = _resize_to(state, held, request, cpus)
         try:
             state.after(change)
         except Unsafe as error:
@@ -85,7 +85,8 @@ def _change(state: State, held: Allocation, request: Request, sound: CpuSet) -> 
 def _choices(state: State, held: Allocation, request: Request, sound: CpuSet) -> Iterator[CpuSet]:
     cpus = held.cpus & sound
     if request.numa == "exclusive":
-        yield from [cpus] if request.cpus <= len(cpus) else []
+        if request.cpus <= len(cpus):
+            yield cpus
         return
     for tried in attempts(request):
         if request.cpus >= len(cpus):
@@ -158,22 +159,16 @@ def _anchors(state: State, held: Allocation, request: Request, cpus: CpuSet) -> 
     return anchors
 
 
-def _describe(state: State, held: Allocation, request: Request, cpus: CpuSet) -> Resize:
+def _resize_to(state: State, held: Allocation, request: Request, cpus: CpuSet) -> Resize:
     topology, unmet = state.topology, held.unmet
     if nodes := topology.nodes_of(cpus):
         if not isinstance(request.numa, str):
             request = replace(request, numa={n: len(cpus & topology.node(n).cpus) for n in nodes})
         unmet = explain.unmet(state, request, state.wishes(request), cpus, nodes, held.memory)
-        containers = request.containers or ()
-        sliced = all(one.cpus or one.shared for one in containers if one.role != "init")
-        if (
-            containers
-            and sliced
-            and (unused := len(cpus) - peak(containers, attrgetter("slice_size"))) > 0
-        ):
+        if unused := _beyond_slices(request, cpus):
             unmet += (f"no container can use {count(unused, 'CPU')}, as each has a fixed slice",)
     changes = {"adding": cpus - held.cpus, "giving back": held.cpus - cpus}
-    reason = f"from {held.request.cpus:g} to {count(request.cpus, 'CPU')}"
+    reason = _sizes(held, request)
     reason += "".join(f", {verb} {cpu_list(some)}" for verb, some in changes.items() if some)
     return Resize(
         request,
@@ -183,6 +178,14 @@ def _describe(state: State, held: Allocation, request: Request, cpus: CpuSet) ->
         unmet=unmet,
         reason=reason[:MAX_TEXT],
     )
+
+
+def _beyond_slices(request: Request, cpus: CpuSet) -> int:
+    """How many of these CPUs no container can use, which takes a slice for each."""
+    containers = request.containers
+    if containers and all(one.cpus or one.shared for one in containers if one.role != "init"):
+        return max(0, len(cpus) - peak(containers, attrgetter("slice_size")))
+    return 0
 
 
 def _refusal(state: State, held: Allocation, request: Request, sound: CpuSet) -> Refused:
@@ -213,5 +216,8 @@ def _refusal(state: State, held: Allocation, request: Request, sound: CpuSet) ->
 
 
 def _cannot(held: Allocation, request: Request) -> str:
-    sizes = f"from {held.request.cpus:g} to {count(request.cpus, 'CPU')}"
-    return f"{held.pod} keeps {cpu_list(held.cpus)}, and cannot go {sizes}"
+    return f"{held.pod} keeps {cpu_list(held.cpus)}, and cannot go {_sizes(held, request)}"
+
+
+def _sizes(held: Allocation, request: Request) -> str:
+    return f"from {held.request.cpus:g} to {count(request.cpus, 'CPU')}"

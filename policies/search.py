@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
+from math import ceil
 from typing import NamedTuple
 
 from ..store.cpuset import CpuSet
@@ -70,7 +71,8 @@ def _most_compact(request: Request, supply: Supply, options: list[NodeSet]) -> F
     count, topology = int(request.cpus), supply.topology
     threads = topology.threads_per_core
     covered = count * threads if request.cores == "spread" else count
-    ideal = False, -(-covered // topology.largest_cache), -(-covered // threads)
+    # A cost is whether any CPU is not idle, then the L3 groups, then the cores.
+    ideal = False, ceil(covered / topology.largest_cache), ceil(covered / threads)
     best, least, mask = None, ideal, 0
     for option in options:
         if best and (least <= ideal or option.rank > best.rank):
@@ -110,6 +112,11 @@ def _spread(state: State, request: Request, supply: Supply) -> Found | None:
         if len(larger) == extra and (found := _by_counts(state, request, supply, counts)):
             return found
     return None
+
+
+def is_dealt_out(request: Request) -> bool:
+    """Whether a pod asks for shares of NUMA nodes, even or by count, and not to be compact."""
+    return request.numa == "spread" or not isinstance(request.numa, str)
 
 
 def share_unit(state: State, request: Request) -> int:

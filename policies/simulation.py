@@ -1,10 +1,9 @@
 """Running one trace through several policies, each on a node of its own, and keeping score."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate
-from math import ceil
 from time import perf_counter_ns
 from typing import Literal, NamedTuple
 
@@ -15,11 +14,12 @@ from ..store.calls import Policy, decisions_of
 from ..store.cpuset import NO_CPUS, CpuSet
 from ..store.decisions import Allocate, Configure, Event, Move, Refuse, Release, Resize
 from ..store.errors import LedgerError, Unsafe
-from ..store.packing import fewest
 from ..store.records import EMPTY, Record
 from ..store.request import Request
 from ..store.state import State
 from .resizing import resize
+from .splits import splits
+from .supply import available
 from .traces import Ask, Leave, Step
 
 Clock = Callable[[], int]  # In nanoseconds.
@@ -163,7 +163,9 @@ class Run:
     def _decide(self, ask: Ask) -> Answer:
         request, uid = ask.request, ask.request.pod.uid
         try:
-            decisions = resize(self.state, uid, request.cpus) if ask.resize else self._time(request)
+            decisions = (
+                resize(self.state, uid, request.cpus) if ask.resize else self._timed(request)
+            )
         except (Exception, SystemExit) as error:
             return Answer("raised", f"{type(error).__name__}: {error}")
         try:
@@ -187,7 +189,7 @@ class Run:
         held = after.allocations[uid]
         return Answer("placed", reason, held.cpus, held.numa_nodes, moves)
 
-    def _time(self, request: Request) -> list[Event]:
+    def _timed(self, request: Request) -> list[Event]:
         started = self.clock()
         decisions = decisions_of(self.policy, self.state, (request,))
         took = self.clock() - started
@@ -204,50 +206,12 @@ class Run:
         self.score.core_splits += "core" in new
 
 
-def splits(empty: State, held: Allocation) -> set[str]:
-    """The levels at which a pod touches more groups than it would need on the empty machine."""
-    request, topology = held.request, empty.topology
-    if not _could_be_compact(empty, request):
-        return set()
-    usable = _grantable(empty, request)
-    if request.cores == "whole":
-        usable -= topology.siblings(topology.online - usable)
-    elif request.cores == "spread":
-        usable = CpuSet(min(core & usable) for core in topology.cores_of(usable))
-    mask, room, size = held.cpus.mask, usable.mask, len(held.cpus)
-    levels: dict[str, Collection[int]] = {
-        "numa": [node.cpus.mask for node in topology.cpu_nodes],
-        "l3": [mask for mask, _ in topology.caches] if topology.l3 else [],
-    }
-    if len(topology.cores_of(held.cpus)) > ceil(size / topology.threads_per_core):
-        levels["core"] = topology.core_masks  # There are many, and most pods are spared them.
-    return {
-        level
-        for level, groups in levels.items()
-        if (touched := len([group for group in groups if group & mask])) > 1
-        and touched > fewest([(group & room).bit_count() for group in groups], size)
-    }
-
-
-def _could_be_compact(empty: State, request: Request) -> bool:
-    """Not if the pod asks for several nodes or whole ones, or for more memory than any has."""
-    if request.numa not in ("prefer", "restricted", "single"):
-        return False
-    rooms = (empty.memory_free(node.id) for node in empty.topology.numa_nodes)
-    return not request.memory or any(room is None or room >= request.memory for room in rooms)
-
-
-def _grantable(state: State, request: Request) -> CpuSet:
-    if request.isolated:
-        return state.topology.isolated - state.owned - state.reserved - state.cordoned
-    return state.free
-
-
 def _had_room(state: State, request: Request) -> bool:
+    """Whether there were CPUs enough in all, so that a refusal was avoidable."""
     if request.qos != "dedicated":
         return True
     spared = request.isolated or state.spare(request) >= request.cpus
-    return spared and len(_grantable(state, request)) >= request.cpus
+    return spared and len(available(state, request)) >= request.cpus
 
 
 def _emptied(state: State) -> State:

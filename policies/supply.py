@@ -70,7 +70,7 @@ class Supply(NamedTuple):
     def _amounts(self, site: Site) -> Sequence[int]:
         if not self.whole:
             return range(1, site.size + 1)
-        sums = 1
+        sums = 1  # Bit n is set if some of the cores add up to n.
         for core in self.topology.cores_of(CpuSet.from_mask(site.mask)):
             sums |= sums << len(core)
         return [amount for amount in bits(sums) if 0 < amount <= site.size]
@@ -103,7 +103,7 @@ def survey(
     whole = request.cores in ("whole", "isolate") and request.numa != "exclusive"
     sparing = sparing and not request.isolated  # The pool never had the kernel-isolated CPUs.
     limits = state.spare_by_node() if sparing else {}
-    barred, broken = verdicts(wishes)
+    barred, broken = barred_nodes(wishes), terms_broken(wishes)
     sites = []
     for node in topology.cpu_nodes:
         if node.id not in barred:
@@ -123,17 +123,23 @@ def survey(
     return Supply(topology, sites, spare, whole, slack, idle)
 
 
-def verdicts(wishes: Sequence[Wish]) -> tuple[set[int], dict[int, int]]:
-    """The nodes that required terms bar, and how many preferred terms each node would break."""
+def barred_nodes(wishes: Sequence[Wish]) -> set[int]:
+    """The nodes that required terms keep a pod off."""
     barred: set[int] = set()
-    broken: dict[int, int] = {}
     for wish in wishes:
         if wish.required:
             barred |= wish.nodes
-        elif wish.code != "floating":  # That one is broken everywhere alike.
+    return barred
+
+
+def terms_broken(wishes: Sequence[Wish]) -> dict[int, int]:
+    """By node, how many preferred terms a pod would break there."""
+    broken: dict[int, int] = {}
+    for wish in wishes:
+        if not wish.required and wish.code != "floating":  # That one is broken everywhere alike.
             for node in wish.nodes:
                 broken[node] = broken.get(node, 0) + 1
-    return barred, broken
+    return broken
 
 
 def memory_room(state: State, node_ids: Iterable[int]) -> int:
@@ -145,7 +151,7 @@ def memory_room(state: State, node_ids: Iterable[int]) -> int:
     return total
 
 
-def bind(
+def bind_memory(
     state: State, amount: int, local: Sequence[int], chosen: Sequence[int]
 ) -> Mapping[int, int]:
     """Memory from the nodes that have the pod's CPUs, and any excess from the other chosen ones."""

@@ -13,7 +13,7 @@ STEPS_TO_HOPE = 40
 
 def _matters(piece: Piece) -> bool:
     """A floating pod is in another's way only through a term."""
-    return bool(piece.held.numa_nodes or piece.count or piece.foes or piece.bonds)
+    return bool(piece.held.numa_nodes or piece.count or piece.tied)
 
 
 class Bounds:
@@ -41,8 +41,10 @@ class Bounds:
 
     def has_hope(self, piece: Piece) -> bool:
         """Whether a pod could land, were every other pod that may move out of its way."""
-        if piece.role == "patient" or (piece.role == "mover" and not piece.movable):
-            return piece.role == "patient"
+        if piece.role == "patient":
+            return True
+        if piece.role == "mover" and not piece.movable:
+            return False
         if piece not in self.hopes:
             scene, steps = self.scene, self.scene.steps
             board = self._cleared
@@ -69,8 +71,8 @@ class Bounds:
     def _traits(self, piece: Piece, fussy: bool) -> Hashable:
         scene, held = self.scene, piece.held
         on_whole_cores = self.even and whole_cores(scene.topology, piece.mask) == piece.mask
-        tied = piece.foes or piece.bonds or piece.exclusive or piece in scene.overlapping
-        if tied or piece.mask & ~piece.allowed or (fussy and not on_whole_cores):
+        unique = piece.tied or piece.exclusive or piece in scene.overlapping
+        if unique or piece.mask & ~piece.allowed or (fussy and not on_whole_cores):
             return piece
         return (
             (held.qos, held.request.cpus, piece.weight, piece.allowed, piece.cores),

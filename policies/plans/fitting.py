@@ -33,10 +33,10 @@ def fit(state: State, request: Request, max_moves: int = 2) -> Plan:
         return _grow(state, held, request.cpus, max_moves)
     if is_repeat(state, request):
         return previewed(state).plan("fit", f"{pod} is running already.")
-    if not (refusal := _refusal(place(state, request))):
+    if not (refusal := _refusal_in(place(state, request))):
         return previewed(state).plan("fit", f"{pod} fits as things are.")
     scene = Scene(state, newcomer=request)
-    search = Search(scene, max_moves, lambda at: not _refusal(place(at, request)))
+    search = Search(scene, max_moves, lambda at: not _refusal_in(place(at, request)))
     newcomer = scene.pieces[pod.uid]
     if refusal.code == "unknown_node" or not search.bounds.has_room(scene.start, [newcomer]):
         raise no_plan("no moves would help", [without_remedy(refusal.reason)])
@@ -50,10 +50,10 @@ def _grow(state: State, held: Allocation, cpus: float, max_moves: int) -> Plan:
     """Either other pods make way where it is, or it goes alone to a node that has the room."""
 
     def grows(at: State) -> bool:
-        return not _refusal(resize(at, held.pod.uid, cpus))
+        return not _refusal_in(resize(at, held.pod.uid, cpus))
 
     goal = f"{held.pod} to have {count(cpus, 'CPU')}"
-    if not (refusal := _refusal(resize(state, held.pod.uid, cpus))):
+    if not (refusal := _refusal_in(resize(state, held.pod.uid, cpus))):
         return previewed(state).plan("fit", f"There is room for {goal} as things are.")
     more = int(cpus) - len(held.cpus | held.withheld)
     if more <= 0 or refusal.code in ("exclusive", "insufficient_cpus"):
@@ -97,5 +97,5 @@ def _elsewhere(
                     yield previewed(state, [planned(state, uid, after.cpus_of(uid), (node.id,))])
 
 
-def _refusal(decisions: Sequence[Event]) -> Refuse | None:
+def _refusal_in(decisions: Sequence[Event]) -> Refuse | None:
     return next((one for one in decisions if isinstance(one, Refuse)), None)

@@ -1,6 +1,6 @@
 """What an operator may want of a node. Each gives a `Plan`, or raises `Refused` if it has none."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ...store.cpuset import CpuSet, union
@@ -31,7 +31,8 @@ def consolidate(state: State, pod: str | None = None, max_moves: int = MAX_MOVES
         if piece.count and not piece.exclusive:
             by_choice = request.numa == "spread" or len(named_nodes(request)) > 1
             chosen = piece.held is named if named else not by_choice
-            wanted += _tightened(scene, piece) if chosen else []
+            if chosen and (tight := _tightened(scene, piece)):
+                wanted.append(tight)
             piece.most = min(piece.most, len(piece.held.numa_nodes))
             if any(not piece.held.cpus.mask & ~cell.mask for cell in scene.cells):
                 piece.zones = scene.cells
@@ -51,15 +52,15 @@ def consolidate(state: State, pod: str | None = None, max_moves: int = MAX_MOVES
     return outcome.plan("consolidate", summary, search.exhaustive, blockers=causes)
 
 
-def _tightened(scene: Scene, piece: Piece) -> list[Piece]:
+def _tightened(scene: Scene, piece: Piece) -> Piece | None:
     """The pod as it should be, if an empty machine could hold it less split than it is."""
     threads = scene.topology.threads_per_core if piece.cores == "spread" else 1
     for zones in (piece.zones, scene.cells):
         least = fewest([size(zone.mask & piece.allowed) // threads for zone in zones], piece.count)
         tight = replace(piece, zones=zones, most=min(piece.most, least))
         if (least == 1 or zones is piece.zones) and not _is_within(tight, piece.held.cpus):
-            return [tight]
-    return []
+            return tight
+    return None
 
 
 def _is_within(piece: Piece, cpus: CpuSet) -> bool:
@@ -94,9 +95,8 @@ def isolate(state: State, pod: str, max_moves: int = MAX_MOVES) -> Plan:
         what = f"{none_within(max_moves)} gives {held.pod} cores of its own"
         raise no_plan(what, causes, search.exhaustive)
     idle = outcome.after.allocations[uid].withheld
-    how = (
-        outcome.moving if any(m.cpus != m.previous for m in outcome.moves) else "With no move, this"
-    )
+    moved = any(move.cpus != move.previous for move in outcome.moves)
+    how = outcome.moving if moved else "With no move, this"
     summary = f"{how} gives {held.pod} its cores to itself"
     summary += f", and keeps {cpu_list(idle)} idle." if idle else "."
     return outcome.plan("isolate", summary, search.exhaustive)
@@ -140,17 +140,20 @@ def evacuate(
     if left:
         busy = closing & union(after.cpus_of(piece.uid) for piece in left) or closing
         summary += f"; {cpu_list(busy)} cannot be emptied of {_names(left)}"
-    notes = []
+    notes = [*_still_in_use(closing, after, left)]
+    return outcome.plan("evacuate", f"{summary}.", search.exhaustive, notes, causes)
+
+
+def _still_in_use(closing: CpuSet, after: State, left: Sequence[Piece]) -> Iterator[str]:
+    """Warnings of who may yet run on CPUs that were evacuated."""
     if holders := [piece for piece in left if piece.held.cpus]:
-        notes.append(
+        yield (
             f"Held CPUs cannot be cordoned, which leaves {cpu_list(closing - after.cordoned)} open "
             f"to new pods: evacuate again once {_names(holders)} "
-            f"{'have' if holders[1:] else 'has'} gone"
+            f"{'have' if len(holders) > 1 else 'has'} gone"
         )
     if pooled := closing & after.cordoned & after.shared:
-        where = cpu_list(pooled)
-        notes.append(f"Cordoned CPUs stay in the shared pool, so its pods still run on {where}")
-    return outcome.plan("evacuate", f"{summary}.", search.exhaustive, notes, causes)
+        yield f"Cordoned CPUs stay in the shared pool, so its pods still run on {cpu_list(pooled)}"
 
 
 def _evacuees(scene: Scene) -> list[Piece]:

@@ -18,7 +18,7 @@ from ...store.packing import (
     with_siblings,
 )
 from ..refusals import named_nodes
-from ..supply import usable, verdicts
+from ..supply import terms_broken, usable
 from .pieces import Piece, Zone
 from .scene import Board, Scene, Spot
 
@@ -34,7 +34,7 @@ def arrangements(scene: Scene, board: Board, pieces: Sequence[Piece]) -> Iterato
         if index == len(order):
             yield board
             return
-        tied = [board.spots[one.uid] for one in order[:index] if one.foes or one.bonds]
+        tied = [board.spots[one.uid] for one in order[:index] if one.tied]
         key = index, board.owned, *board.memory.values(), *board.asked.items(), *tied
         if key not in dead_ends:
             dead_ends.add(key)
@@ -48,15 +48,14 @@ def arrangements(scene: Scene, board: Board, pieces: Sequence[Piece]) -> Iterato
 
 def urgency(piece: Piece) -> tuple[int, ...]:
     """Those with the least choice land first."""
-    whole = piece.withholds or piece.cores == "whole"
     return (
         piece.role != "anchor",
         not piece.exclusive,
-        not whole,
+        not piece.needs_whole_cores,
         piece.cores != "spread",
         not piece.count,
         piece.role != "newcomer",
-        not (piece.foes or piece.bonds),
+        not piece.tied,
         -piece.count,
     )
 
@@ -72,7 +71,7 @@ def landings(scene: Scene, board: Board, piece: Piece) -> Iterator[Board]:
 def supply(scene: Scene, board: Board, piece: Piece) -> int:
     """The CPUs that a pod could choose from."""
     free = piece.allowed & ~board.owned
-    return whole_cores(scene.topology, free) if piece.withholds or piece.cores == "whole" else free
+    return whole_cores(scene.topology, free) if piece.needs_whole_cores else free
 
 
 def capacity(scene: Scene, piece: Piece, mask: int) -> int:
@@ -93,9 +92,8 @@ def _spots(scene: Scene, board: Board, piece: Piece) -> Iterator[Spot]:
         for zones in _regions(scene, board, piece, free):
             nodes = tuple([zone.node for zone in zones])
             if scene.admits(board, piece, nodes):
-                for mask in _choices(
-                    scene, piece, free & sum([z.mask for z in zones]), piece.count
-                ):
+                region = sum([zone.mask for zone in zones])
+                for mask in _choices(scene, piece, free & region, piece.count):
                     # Only a new pod can be given a node for its memory alone.
                     if not mask or piece.role == "newcomer" or all(mask & z.mask for z in zones):
                         yield Spot(mask, nodes)
@@ -150,10 +148,11 @@ def _regions(scene: Scene, board: Board, piece: Piece, free: int) -> Iterator[Se
 
 def _dislikes(scene: Scene, piece: Piece) -> dict[int, int]:
     """By node, the preferred terms that the pod would break there."""
+    if not scene.has_preferences:
+        return {}
     if piece.uid not in scene.dislikes:
-        wishes = scene.state.wishes(piece.held.request) if scene.has_preferences else ()
-        scene.steps -= scene.has_preferences * len(scene.pieces) // 32
-        scene.dislikes[piece.uid] = verdicts(wishes)[1]
+        scene.charge(len(scene.pieces) // 32)
+        scene.dislikes[piece.uid] = terms_broken(scene.state.wishes(piece.held.request))
     return scene.dislikes[piece.uid]
 
 
@@ -201,9 +200,8 @@ def _deals(scene: Scene, stocks: Sequence[Stock], total: int) -> Iterator[list[t
         yield []
     elif stocks:
         (mask, unit), later = stocks[0], sum([size(stock[0]) for stock in stocks[1:]])
-        for amount in range(
-            min(total, size(mask)) // unit * unit, max(0, total - later) - 1, -unit
-        ):
+        most, least = min(total, size(mask)) // unit * unit, max(0, total - later)
+        for amount in range(most, least - 1, -unit):
             scene.spend(len(stocks) > 1)
             for rest in _deals(scene, stocks[1:], total - amount):
                 yield [(stocks[0], amount), *rest] if amount else rest

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from heapq import nlargest
+from math import ceil
 from typing import NamedTuple
 
 from ...store.cpuset import CpuSet
@@ -44,7 +45,7 @@ def _targets(scene: Scene, board: Board, piece: Piece) -> list[tuple[Zone, int]]
     free, online = supply(scene, board, piece), scene.topology.online.mask
     if piece.exclusive:
         taken = [zone for zone in piece.zones if zone.mask & board.owned]
-        if not (piece.foes or piece.bonds or piece.held.request.memory):
+        if not (piece.tied or piece.held.request.memory):
             return [(zone, size(piece.allowed & zone.mask)) for zone in taken]
     elif piece.role == "newcomer" and (counts := counts_of(scene, piece)):
         for node, needed in counts.items():
@@ -62,8 +63,8 @@ def _lacks(
     room = zone.mask & piece.allowed
     if (short := needed - capacity(scene, piece, supply(scene, board, piece) & room)) > 0:
         gains = {one: size(one.mask & room) for one in others if one.mask & room}
-        if piece.withholds or piece.cores == "whole":
-            scene.steps -= len(gains) // 8
+        if piece.needs_whole_cores:
+            scene.charge(len(gains) // 8)
             gains = {one: _whole_gain(scene, room & ~board.owned, one.mask & room) for one in gains}
         yield Lack("cpus", short, gains)
     if zone.node < 0:
@@ -80,19 +81,14 @@ def _whole_gain(scene: Scene, free: int, mask: int) -> int:
     """The cores that freeing `mask` completes, and at most its share of those that others hold."""
     topology = scene.topology
     completed = whole_cores(topology, free | mask) & with_siblings(topology, mask)
-    return size(completed) + size(mask & ~completed) * -(-topology.threads_per_core // 2)
-
-
-def immovable(piece: Piece) -> str:
-    held = piece.held
-    where = f" from {cpu_list(held.cpus)}" if held.cpus else ""
-    return f"{held.pod} must not be moved{where} (movable: false)"
+    return size(completed) + size(mask & ~completed) * ceil(topology.threads_per_core / 2)
 
 
 def blockers(scene: Scene, board: Board, piece: Piece) -> list[str]:
     """What is in a pod's way in the zones that come closest to holding it."""
     if not piece.movable and piece.role == "mover":
-        return [immovable(piece)]
+        where = f" from {cpu_list(piece.held.cpus)}" if piece.held.cpus else ""
+        return [f"{piece.held.pod} must not be moved{where} (movable: false)"]
     # A pod is not in the way of its own growth, which goes by its name.
     others = [one for one in scene.pieces.values() if one.uid not in (piece.uid, *board.spots)]
     others = [one for one in others if one.uid + GROWTH != piece.uid]
@@ -115,7 +111,7 @@ def _in_words(scene: Scene, piece: Piece, lack: Lack, zone: Zone) -> str:
     elif lack.what == "memory":
         cause = f"{place} has {in_bytes(lack.amount)} too little memory for {pod}"
     else:
-        kind = " in whole cores" if piece.withholds or piece.cores == "whole" else ""
+        kind = " in whole cores" if piece.needs_whole_cores else ""
         cause = f"{place} has {count(lack.amount, 'CPU')} too few{kind} for {pod}"
     largest = sorted(lack.gains, key=lambda one: -lack.gains[one])
     names = [f"{one.held.pod} (movable: false)" for one in largest if not one.movable]

@@ -65,6 +65,15 @@ class Piece:
         return max(self.count, len(self.held.cpus))
 
     @property
+    def needs_whole_cores(self) -> bool:
+        return self.withholds or self.cores == "whole"
+
+    @property
+    def tied(self) -> bool:
+        """Whether a required term, its own or another pod's, bears on where it goes."""
+        return bool(self.foes or self.bonds)
+
+    @property
     def exclusive(self) -> bool:
         return self.held.request.numa == "exclusive"
 
@@ -137,7 +146,7 @@ def tie(topology: Topology, pieces: Collection[Piece]) -> None:
         for term in near:
             partners = [one for one in matches(term, piece) if one.role != "newcomer"]
             if partners or not all(term.selects(pod, pod) for term in near):
-                _bind(topology, piece, partners, term.zone)
+                _add_bond(topology, piece, partners, term.zone)
 
 
 def _intrudes(piece: Piece) -> bool:
@@ -147,7 +156,7 @@ def _intrudes(piece: Piece) -> bool:
     return placed and elsewhere and held.qos in KEPT_OFF_EXCLUSIVE_NODES
 
 
-def _bind(topology: Topology, owner: Piece, partners: list[Piece], zone: str) -> None:
+def _add_bond(topology: Topology, owner: Piece, partners: list[Piece], zone: str) -> None:
     near = reach(topology, [node for one in partners for node in one.nodes], zone)
     excused = frozenset(() if owner.role == "newcomer" else owner.nodes).difference(near)
     bond = Bond(owner.uid, tuple([one.uid for one in partners]), zone, excused)

@@ -188,7 +188,9 @@ def _is_irregular(state: State, moved: Sequence[Allocation]) -> bool:
 
 
 def _touched(before: State, after: State) -> Iterator[str]:
-    for uid, held in before.allocations.items() if after is not before else ():
+    if after is before:
+        return
+    for uid, held in before.allocations.items():
         containers = held.request.containers
         if held.cpus and not containers and after.allocations[uid] is held:
             continue

@@ -1,6 +1,7 @@
 """A light model of a node, on which pods can be lifted and put down thousands of times."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from math import ceil
 from typing import NamedTuple
 
 from ...store.allocation import Allocation
@@ -62,23 +63,18 @@ class Scene:
             piece = self.pieces[newcomer.pod.uid]
             piece.role, piece.movable = "newcomer", False
         tie(self.topology, self.pieces.values())
-        owned = contested = 0
-        asked: dict[int, int] = {}
-        for piece in self.pieces.values():
-            contested |= owned & piece.mask
-            owned |= piece.mask
-            if not piece.count:
-                asked = _asking(asked, piece, piece.held.numa_nodes, 1)
-        self.overlapping = [piece for piece in self.pieces.values() if piece.mask & contested]
-        rooms = {node.id: state.memory_free(node.id) for node in self.topology.numa_nodes}
-        memory = {node: UNLIMITED if room is None else room for node, room in rooms.items()}
-        self.start = Board(owned, memory, asked, {})
-        self.pool_floor = size(self.pool & ~owned) - max(0, state.spare(newcomer))
+        self.start, self.overlapping = _starting_board(state, self.pieces.values())
+        self.pool_floor = size(self.pool & ~self.start.owned) - max(0, state.spare(newcomer))
 
     def spend(self, steps: int = 1) -> None:
+        """Take steps, and stop the search if it has none left."""
         self.steps -= steps
         if self.steps < 0:
             raise Spent
+
+    def charge(self, steps: int) -> None:
+        """Take steps for work that is not to be broken off. The next `spend` may stop it."""
+        self.steps -= steps
 
     def lift(self, board: Board, pieces: Iterable[Piece]) -> Board:
         owned, memory, asked, spots = board.owned, {**board.memory}, board.asked, {**board.spots}
@@ -98,7 +94,7 @@ class Scene:
         """Whether these nodes have the pod's memory, and suit it and its neighbours."""
         if piece.held.request.memory and self.memory_lack(board, piece, nodes) > 0:
             return False
-        return not (piece.foes or piece.bonds) or self.objectors(board, piece, nodes) is None
+        return not piece.tied or self.objectors(board, piece, nodes) is None
 
     def land(self, board: Board, piece: Piece, spot: Spot) -> Board | None:
         """The board with a pod on nodes that admit it, unless shared pods would go short."""
@@ -110,7 +106,7 @@ class Scene:
         if bound:
             asked = _asking(asked, piece, spot.nodes, 1)
         for node in spot.nodes if asked and (bound or piece.count) else ():
-            pool, floor = self.pool & self.node_masks.get(node, 0), -(-asked.get(node, 0) // 1000)
+            pool, floor = self.pool & self.node_masks.get(node, 0), ceil(asked.get(node, 0) / 1000)
             if not (bound and piece.held.qos == "shared"):
                 floor = min(floor, size(pool & ~self.start.owned))
             if size(pool & ~owned) < floor:
@@ -138,7 +134,7 @@ class Scene:
                 return spot.nodes if (spot := board.spots[uid]) else None
             return self.pieces[uid].nodes
 
-        self.steps -= len(piece.foes) // 32 + len(piece.bonds) // 2
+        self.charge(len(piece.foes) // 32 + len(piece.bonds) // 2)
         here = set(nodes)
         for foe, zone in piece.foes:
             if not here.isdisjoint(reach(self.topology, where(foe) or (), zone)):
@@ -155,7 +151,7 @@ class Scene:
         """Whether a pod that stays shares a CPU, overdraws memory, is by a foe or starves."""
         if piece.uid in board.spots:
             return False
-        self.steps -= bool(piece.foes or piece.bonds)
+        self.charge(int(piece.tied))
         staying = (one for one in self.overlapping if one.uid not in board.spots)
         objectors = piece.foes and self.objectors(board, piece, piece.nodes)
         return (
@@ -172,7 +168,22 @@ class Scene:
         return not self.topology.cpus_on(piece.nodes).mask & self.pool & ~board.owned
 
 
+def _starting_board(state: State, pieces: Collection[Piece]) -> tuple[Board, list[Piece]]:
+    """The board with no pod lifted, and the pods that a fact has put on each other's CPUs."""
+    owned = contested = 0
+    asked: dict[int, int] = {}
+    for piece in pieces:
+        contested |= owned & piece.mask
+        owned |= piece.mask
+        if not piece.count:
+            asked = _asking(asked, piece, piece.held.numa_nodes, 1)
+    rooms = {node.id: state.memory_free(node.id) for node in state.topology.numa_nodes}
+    memory = {node: UNLIMITED if room is None else room for node, room in rooms.items()}
+    return Board(owned, memory, asked, {}), [piece for piece in pieces if piece.mask & contested]
+
+
 def _asking(asked: Mapping[int, int], piece: Piece, nodes: Nodes, sign: int) -> dict[int, int]:
+    """`asked` once a pod has come to these nodes or, with a `sign` of -1, has left them."""
     request, changed = piece.held.request, {**asked}
     for node in nodes if request.qos == "shared" else ():
         changed[node] = asked.get(node, 0) + sign * max(1, request.shared_millicpus // len(nodes))

@@ -39,7 +39,7 @@ class Search:
         pieces = scene.pieces.values()
         self.allowance = min(MOST_STEPS, max(STEPS, STEPS * 256 // len(scene.topology.online)))
         # The store's checks of pods with terms take their share of the time.
-        self.allowance -= min(STEPS // 2, 6 * sum(bool(p.foes or p.bonds) for p in pieces))
+        self.allowance -= min(STEPS // 2, 6 * sum(piece.tied for piece in pieces))
         self.exhaustive = self.judging = True
         self.best: Board | None = None
         self.cost = 0, 0
@@ -78,15 +78,18 @@ class Search:
             if piece.movable and not cured and piece.uid not in boards[-1].spots:
                 self.scene.steps = max(12, self.allowance // 3 // len(wanted))
                 moves = range(min(3, self.max_moves - len(boards[-1].spots)) + 1)
-                self._deepen(boards[-1], partial(list, [[replace(piece, role="mover")]]), moves)
-                boards += [self.best] if self.best else []
-        while boards[1:]:
+                mover = replace(piece, role="mover")
+                self._deepen(boards[-1], partial(combinations, [mover], 1), moves)
+                if self.best:
+                    boards.append(self.best)
+        while len(boards) > 1:  # The store judges only now. Drop the latest moves until it agrees.
             if outcome := _accepted(self.scene, boards[-1]):
                 return outcome
             del boards[len(boards) * 3 // 4 :]
         return outcome_of(self.scene, boards[0])
 
     def _deepen(self, board: Board, options: Callable[[], Iterable[Wanted]], moves: range) -> None:
+        """Try each number of moves in turn, and keep the `best` board of the first that works."""
         self.best = None
         try:
             for number in moves:
@@ -107,10 +110,10 @@ class Search:
             return True
         board = scene.lift(board, air)
         others = [one for one in bounds.movable if one.uid not in board.spots] if slots else []
-        self._grow(board, air, [piece for piece in option if piece not in air], others, slots)
+        self._lift_more(board, air, [piece for piece in option if piece not in air], others, slots)
         return not slots or len(others) > slots
 
-    def _grow(
+    def _lift_more(
         self, board: Board, air: Wanted, patients: Wanted, others: Wanted, slots: int
     ) -> None:
         """Lift `slots` of the `others`, which are smallest first, and then land all in the air."""
@@ -140,7 +143,9 @@ class Search:
             if kinds[piece] not in tried:
                 rest = others if slots > 1 else ()
                 rest = [one for one in rest if one is not piece and kinds[one] not in tried]
-                self._grow(scene.lift(board, [piece]), [*air, piece], patients, rest, slots - 1)
+                self._lift_more(
+                    scene.lift(board, [piece]), [*air, piece], patients, rest, slots - 1
+                )
                 tried.add(kinds[piece])
 
     def _land(self, board: Board, air: Wanted, patients: Wanted, cpus: int) -> None:
@@ -165,7 +170,7 @@ class Search:
         return False
 
     def _judge(self, board: Board) -> bool:
-        self.scene.steps -= 20 + 12 * len(board.spots)
+        self.scene.charge(20 + 12 * len(board.spots))
         if (outcome := _accepted(self.scene, board)) and self.meets(outcome.after):
             self.outcome = outcome
             return True

@@ -43,11 +43,10 @@ def undo(state: State, commit: Sequence[Event], earlier: State, max_moves: int =
     except (Refused, Unsafe) as error:
         raise no_plan(f"{which} cannot be undone", [str(error)]) from None
     changes = [f"puts back {count(len(back), 'pod')}"] if back else []
-    for verb, cpus in (
-        ("uncordons", state.cordoned - cordoned),
-        ("cordons", cordoned - state.cordoned),
-    ):
-        changes += [f"{verb} {cpu_list(cpus)}"] if cpus else []
+    if opened := state.cordoned - cordoned:
+        changes.append(f"uncordons {cpu_list(opened)}")
+    if closed := cordoned - state.cordoned:
+        changes.append(f"cordons {cpu_list(closed)}")
     summary = f"Undoing {which} {listed(changes) or 'would change nothing'}."
     return outcome.plan("undo", summary, warnings=gone)
 

@@ -20,7 +20,8 @@ from numaledger import (
     State,
 )
 from numaledger.policies import place, resize
-from numaledger.policies.simulation import simulate, splits
+from numaledger.policies.simulation import simulate
+from numaledger.policies.splits import splits
 from numaledger.policies.traces import Ask, Leave, recorded, synthetic
 from numaledger.store.shapes import SHAPES
 from tests.builders import D16, request
