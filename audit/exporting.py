@@ -36,16 +36,16 @@ def export(
     **filters: Any,
 ) -> Iterator[bytes]:
     """Chunks of whole lines. With any of the history's `filters`, the export is partial."""
-    opening, closing, time, heard, doubted = ends = bounds(ledger, since, until, heard)
-    signer, start = Signer(ledger), None
-    if opening:
+    ends = bounds(ledger, since, until, heard)
+    signer, start, closing = Signer(ledger), None, ends.closing
+    if opening := ends.opening:
         state = to_json(Opening("state", opening._accounts.snapshot()))
         start = signer.sign(opening, opening.time, digest=sha256(state).hexdigest()), state
-    end = signer.sign(closing, time, heard, doubted)
+    end = signer.sign(closing, ends.time, ends.heard, ends.doubted)
     if not filters:
         lines = ledger.lines(after=ends.after, limit=closing.seq - ends.after)
         return framed(closing.node, start, lines, end)
-    chosen = ledger.lines(after=ends.after, until=time, **filters)
+    chosen = ledger.lines(after=ends.after, until=ends.time, **filters)
     lines = takewhile(lambda line: chain.decode(line).seq <= closing.seq, chosen)
     return framed(closing.node, start, lines, end, filters, _log_ids(ledger, ends))
 
@@ -68,7 +68,7 @@ def framed(
     try:
         while chunk:
             yield b"\n".join([*chunk, b""])
-            chunk = []
+            chunk = []  # Filled in place, to keep the lines before a damaged one.
             chunk.extend(islice(lines, LINES_PER_CHUNK))
         chunk.append(to_json(Closing("end", None if partial else end)))
     except LedgerError as error:  # The answer is under way, so only a line can tell of it.

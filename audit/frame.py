@@ -39,9 +39,21 @@ class Frame(Record, frozen=True):
 
     @staticmethod
     def between(start: Head | None, end: Head, node: str) -> "Frame":
-        first, previous = (start.seq + 1, start.hash) if start else (1, GENESIS)
-        span, times = (first, end.seq, previous, end.hash), (end.time, end.heard, end.doubted)
-        return Frame("begin", FORMAT, end.log_id, node, *span, *times, start)
+        first, previous = first_link(start)
+        return Frame(
+            export="begin",
+            format=FORMAT,
+            log_id=end.log_id,
+            node=node,
+            first=first,
+            last=end.seq,
+            previous=previous,
+            head=end.hash,
+            time=end.time,
+            heard=end.heard,
+            doubted=end.doubted,
+            start=start,
+        )
 
 
 class Opening(Record, frozen=True):
@@ -63,6 +75,11 @@ class Failure(Record, frozen=True):
 
     export: Literal["failed"]
     detail: str
+
+
+def first_link(start: Head | None) -> tuple[int, str]:
+    """The seq of the event after this head, or of a log's first, and the hash that it follows."""
+    return (start.seq + 1, start.hash) if start else (1, GENESIS)
 
 
 def parse(line: bytes, shape: type[T]) -> T:

@@ -101,9 +101,17 @@ class Signer:
         doubted: datetime | None = None,
         digest: str = "",
     ) -> Head:
-        log_id, key = state.config.log_id, self._public.hex()
-        times = aware(time), heard and aware(heard), doubted and aware(doubted)
-        head = Head(log_id, state.seq, state.head, *times, digest, self._others, key)
+        head = Head(
+            log_id=state.config.log_id,
+            seq=state.seq,
+            hash=state.head,
+            time=aware(time),
+            heard=heard and aware(heard),
+            doubted=doubted and aware(doubted),
+            state=digest,
+            other_keys=self._others,
+            key=self._public.hex(),
+        )
         return replace(head, signature=self._key.sign(head.statement()).hex())
 
 

@@ -24,10 +24,11 @@ def resettle(
         try:
             settled = settle(accounts, _step(commit, done), event.time)
         except (Invalid, NotFound, Unsafe) as error:
-            raise _unlawful(event, f"breaks a rule: {error}") from None
+            raise bad_event(event.seq, f"breaks a rule: {error}") from None
         recorded = commit[done : done + len(settled)]
         if not settled or (settled != recorded and _bare(settled) != _bare(recorded)):
-            raise _unlawful(event, "is not what the store would have recorded for its decision")
+            fault = "is not what the store would have recorded for its decision"
+            raise bad_event(event.seq, fault)
         done += len(settled)
     accounts.advance(commit)
 
@@ -36,7 +37,8 @@ def _step(commit: Sequence[Event], start: int) -> Sequence[Event]:
     """One decision, or the moves and resizes of different pods that took effect together."""
     end, pods = start, set()
     while end < len(commit) and is_change(commit[end]):
-        if (uid := (pod := commit[end].pod) and pod.uid) in pods:
+        pod = commit[end].pod
+        if (uid := pod.uid if pod else None) in pods:
             break
         pods.add(uid)
         end += 1
@@ -48,5 +50,5 @@ def _bare(events: Sequence[Event]) -> list[Event]:
     return [replace(e, reason="", seq=0, time=NEVER, actor="", more=0, hash="") for e in events]
 
 
-def _unlawful(event: Event, fault: str) -> Damaged:
-    return Damaged(f"event {event.seq} {fault}", numbers={"seq": event.seq})
+def bad_event(seq: int, fault: str) -> Damaged:
+    return Damaged(f"event {seq} {fault}", numbers={"seq": seq})

@@ -51,7 +51,7 @@ def neighbours(ledger: Ledger, name: str, at: int | datetime | None = None) -> N
     ]
     levels: list[list[Neighbour]] = [[] for _ in zones]
     for other in sorted(state.allocations.values(), key=lambda one: one.since, reverse=True):
-        reach = runs_on(state, other)
+        reach = _runs_on(state, other)
         for level, zone in zip(levels, zones, strict=True):
             if other is not held and reach & zone:
                 level.append(Neighbour(other.pod, other.request.qos, reach & zone, other.since))
@@ -60,7 +60,7 @@ def neighbours(ledger: Ledger, name: str, at: int | datetime | None = None) -> N
     return Neighbours(state.seq, state.time, held.pod, cpus, pooled, *levels)
 
 
-def runs_on(state: State, held: Allocation) -> CpuSet:
+def _runs_on(state: State, held: Allocation) -> CpuSet:
     """Every CPU that any container of a pod may run on."""
     uid, containers = held.pod.uid, held.request.containers or ()
     return state.cpus_of(uid) | union(state.cpus_of(uid, c.name) for c in containers if c.shared)

@@ -15,13 +15,13 @@ from pathlib import Path
 from ..store import chain
 from ..store.accounts import Accounts
 from ..store.calls import MAX_DECISIONS
-from ..store.decisions import GENESIS, Configure, Event
+from ..store.decisions import Configure, Event
 from ..store.errors import Damaged, Invalid, NewerVersion
 from ..store.records import to_json
 from ..store.state import State
-from .frame import FORMAT, PREFIX, Closing, Frame, Opening, parse
+from .frame import FORMAT, PREFIX, Closing, Frame, Opening, first_link, parse
 from .heads import Head
-from .lawful import resettle
+from .lawful import bad_event, resettle
 
 Source = str | PathLike[str] | Iterable[bytes]
 MAX_LINE_BYTES = 2**26
@@ -55,8 +55,7 @@ class Reader:
                 raise Damaged("this export is partial: it was filtered, so it proves nothing")
             if frame.start:
                 self._open(frame.start)
-            start = (frame.start.seq + 1, frame.start.hash) if frame.start else (1, GENESIS)
-            if (frame.first, frame.previous) != start:
+            if (frame.first, frame.previous) != first_link(frame.start):
                 raise Damaged("the range starts neither at event 1 nor at a signed state")
 
     def commits(
@@ -112,20 +111,19 @@ class Reader:
                 return
             if not chain.follows(line, previous):
                 changed = "it was changed or reformatted, or one before it is missing or misplaced"
-                raise _bad(seq, f"does not match its hash: {changed}")
+                raise bad_event(seq, f"does not match its hash: {changed}")
             try:
                 event = chain.decode(line)
             except (ValueError, RecursionError):
-                raise _bad(seq, "cannot be read") from None
+                raise bad_event(seq, "cannot be read") from None
             if event.seq != seq or event.time.tzinfo is None or (time and event.time < time):
-                raise _bad(seq, "is out of order")
-            if not 0 <= event.more < MAX_COMMIT or (
-                more and (event.more, event.time) != (more - 1, time)
-            ):
-                raise _bad(seq, "does not fit its commit")
+                raise bad_event(seq, "is out of order")
+            continues = not more or (event.more, event.time) == (more - 1, time)
+            if not (continues and 0 <= event.more < MAX_COMMIT):
+                raise bad_event(seq, "does not fit its commit")
             if seq == 1:
                 if not isinstance(event, Configure):
-                    raise _bad(seq, "does not describe the machine")
+                    raise bad_event(seq, "does not describe the machine")
                 self.accounts = Accounts.before(event)
             seq, previous, more, time = seq + 1, line[chain.DIGITS], event.more, event.time
             yield event, line
@@ -188,7 +186,3 @@ def _unzipped(file: BufferedReader) -> Iterator[bytes]:
     with TextIOWrapper(plain, encoding, "surrogateescape", "\n") as text:
         for line in iter(partial(text.readline, MAX_LINE_BYTES), ""):
             yield line.encode(errors="surrogateescape")
-
-
-def _bad(seq: int, fault: str) -> Damaged:
-    return Damaged(f"event {seq} {fault}", numbers={"seq": seq})

@@ -21,7 +21,8 @@ def prune(ledger: Ledger, until: int | datetime, archive: str | PathLike[str]) -
 
     If it is killed at any point, the same call finishes the job.
     """
-    check_apart(archive := Path(archive))
+    archive = Path(archive)
+    check_apart(archive)
     if recovery.is_copy(ledger):
         raise Invalid(f"{ledger.path} is a backup or a copy, which stays whole; prune the ledger")
     pruning.sweep(ledger)
@@ -47,7 +48,8 @@ def restore(evidence: Evidence, target: str | PathLike[str]) -> State:
     base = evidence.opening._accounts.snapshot() if evidence.opening else None
 
     def signers() -> list[str]:
-        return [*(verified := evidence.verified()).signers, *verified.other_keys]
+        verified = evidence.verified()
+        return [*verified.signers, *verified.other_keys]
 
     return recovery.restore(
         target, base, evidence.lines(), "restored from an export", None, signers

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from ..store.accounts import Accounts
-from ..store.cpuset import CpuSet
+from ..store.cpuset import NO_CPUS, CpuSet
 from ..store.decisions import Configure, Event
 from ..store.errors import Invalid
 from ..store.request import Qos
@@ -78,21 +78,18 @@ def separation(
     if since and until and since > until:
         raise Invalid(f"since ({since}) is later than until ({until})")
     members = Members([Tenant(a), Tenant(b)], level, stretch.opening)
-    if midway := stretch.opening if since is None else None:  # The first pod may be long gone.
+    midway = stretch.opening if since is None else None
+    if midway:  # The first pod may be long gone.
         arrivals = [held.since for uid, held in midway.allocations.items() if uid in members]
         since = min(midway.time, until or midway.time, *arrivals)
-    audit, states = _Audit(members, since, until, decisions_only), _states(stretch)
-    commit, state = next(states)
-    began = state.time
-    for following in states:
-        audit.see(commit, state, following[1])
-        commit, state = following
-    audit.see(commit, state, None)
+    audit = _Audit(members, since, until, decisions_only)
+    began = audit.read(stretch)
     start = audit.since or min(began, until or began)
     end = until or max(start, stretch.time)
     if audit.doubts:
         audit.doubt(audit.doubts.left(start, until or end - HEARTBEATS_FORGIVEN, stretch.heard))
-        audit.doubt([Gap("later", stretch.doubted, None)] if stretch.doubted else [])
+        if stretch.doubted:
+            audit.doubt([Gap("later", stretch.doubted, None)])
     gaps = audit.gaps
     if midway or (start < began and (stretch.opening or not decisions_only)):
         gaps.append(Gap("unrecorded", start, began))
@@ -100,11 +97,15 @@ def separation(
         gaps.append(Gap("unrecorded", stretch.time, None))
     gaps.sort(key=lambda gap: gap.since)
     return Separation(
-        "violated" if audit.violations else "unknown" if gaps else "held",
-        *([a, b], level, start, end, decisions_only),
-        audit.violations[:MAX_INTERVALS],
-        gaps[:MAX_INTERVALS],
-        [tenant for tenant, seen in zip((a, b), audit.seen, strict=True) if not seen],
+        verdict="violated" if audit.violations else "unknown" if gaps else "held",
+        tenants=[a, b],
+        level=level,
+        since=start,
+        until=end,
+        decisions_only=decisions_only,
+        violations=audit.violations[:MAX_INTERVALS],
+        gaps=gaps[:MAX_INTERVALS],
+        absent=[tenant for tenant, seen in zip((a, b), audit.seen, strict=True) if not seen],
         complete=max(len(audit.violations), len(gaps)) <= MAX_INTERVALS,
     )
 
@@ -136,7 +137,18 @@ class _Audit:
         self.gaps: list[Gap] = []
         self._open: Violation | None = None
 
-    def see(self, commit: Sequence[Event], state: State, following: State | None) -> None:
+    def read(self, stretch: Stretch) -> datetime:
+        """Look at each state in turn, and return the time of the first."""
+        states = _states(stretch)
+        commit, state = next(states)
+        began = state.time
+        for next_commit, next_state in states:
+            self._see(commit, state, next_state)
+            commit, state = next_commit, next_state
+        self._see(commit, state, None)
+        return began
+
+    def _see(self, commit: Sequence[Event], state: State, following: State | None) -> None:
         self.members.follow(commit, state)
         lost = following and following.config.log_id != state.config.log_id
         if not self.until or state.time <= self.until:
@@ -176,9 +188,9 @@ class _Audit:
 
     def _extend(self, commit: Sequence[Event], state: State, shared: CpuSet) -> None:
         if not self._open:
-            since, none = max(state.time, self.since or state.time), CpuSet()
+            since = max(state.time, self.since or state.time)
             events = list(commit[-MAX_LISTED:]) if since == state.time else []
-            self._open = Violation(since, None, state.seq, none, none, [], events)
+            self._open = Violation(since, None, state.seq, NO_CPUS, NO_CPUS, [], events)
             if len(self.violations) <= MAX_INTERVALS:
                 self.violations.append(self._open)
         found = self._open

@@ -47,8 +47,8 @@ class Members:
     def reaches(self, state: State) -> list[int]:
         """For each tenant, the mask of every core, cache or node in which it may run."""
         if self._pools != (pools := (state._accounts.shared, state._accounts.reclaim)):
-            groups, self._pools = zones(state.topology, self._level), pools
-            self._reaches = [widened(_masks(state, seats), groups) for seats in self._seats]
+            groups, self._pools = _groups(state.topology, self._level), pools
+            self._reaches = [_widened(_masks(state, seats), groups) for seats in self._seats]
         return self._reaches
 
     def within(self, state: State, mask: int) -> dict[str, int]:
@@ -101,7 +101,7 @@ def _masks(state: State, seats: Collection[Seat]) -> list[int]:
     return [own | (pools[pool] or 0) for own, pool in seats]
 
 
-def zones(topology: Topology, level: Level) -> Collection[int]:
+def _groups(topology: Topology, level: Level) -> Collection[int]:
     """The masks of the groups that count as shared. Without an L3 cache, the socket does."""
     if level == "core":
         return topology.core_masks
@@ -110,6 +110,6 @@ def zones(topology: Topology, level: Level) -> Collection[int]:
     return [node.cpus.mask for node in topology.cpu_nodes] if level == "numa" else ()
 
 
-def widened(masks: Iterable[int], groups: Collection[int]) -> int:
+def _widened(masks: Iterable[int], groups: Collection[int]) -> int:
     mask = reduce(or_, masks, 0)
     return reduce(or_, [group for group in groups if group & mask], mask)

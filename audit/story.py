@@ -42,9 +42,9 @@ def story(ledger: Ledger, name: str) -> Story:
         own = []
     by_uid: dict[str, list[Event]] = {}
     for event in reversed(own[:MAX_EVENTS]):
-        by_uid.setdefault(pod_of(event).uid, []).append(event)
+        by_uid.setdefault(_pod_of(event).uid, []).append(event)
     settings = ledger.events(kind="configure", order="desc", limit=MAX_EVENTS)
-    changes = list(takewhile(lambda event: own and event.seq > own[-1].seq, settings))
+    changes = list(takewhile(lambda event: event.seq > own[-1].seq, settings)) if own else []
     running = ledger.state.allocations
     lives = [Life(pod, "running", []) for pod in elders if pod.uid in running.keys() - by_uid]
     for uid, events in by_uid.items():
@@ -52,7 +52,7 @@ def story(ledger: Ledger, name: str) -> Story:
         told = [*events, *_around(ledger, events, changes, held)]
         told.sort(key=lambda event: event.seq)
         ended: Literal["released", "refused"] = "released" if type(last) is Release else "refused"
-        lives.append(Life(pod_of(events[0]), "running" if held else ended, told[-MAX_EVENTS:]))
+        lives.append(Life(_pod_of(events[0]), "running" if held else ended, told[-MAX_EVENTS:]))
     complete = len(own) <= MAX_EVENTS and all(len(life.events) < MAX_EVENTS for life in lives)
     return Story(lives, complete and not elders)
 
@@ -61,7 +61,8 @@ def running_at_the_cut(ledger: Ledger, name: str) -> list[Pod]:
     """The pods of this name or UID whose first events were pruned."""
     before = ledger.state_at(ledger.first - 1).allocations if ledger.first > 1 else {}
     pods = [held.pod for held in before.values()]
-    only_one(name, named := [pod for pod in pods if name in (pod.uid, str(pod), pod.name)])
+    named = [pod for pod in pods if name in (pod.uid, str(pod), pod.name)]
+    _check_unambiguous(name, named)
     return named
 
 
@@ -69,19 +70,19 @@ def events_of(ledger: Ledger, name: str, limit: int = 100, **filters: object) ->
     """The latest events of a UID, a `namespace/name`, or a name in one namespace, latest first."""
     for field in ("pod", "name"):
         if events := list(ledger.events(order="desc", limit=limit, **{field: name}, **filters)):
-            only_one(name, [pod_of(event) for event in events])
+            _check_unambiguous(name, [_pod_of(event) for event in events])
             return events
     pruned = f"; those before seq {ledger.first} were pruned" if ledger.first > 1 else ""
     by_then = f" before seq {filters['after']}" if filters.get("after") else ""
     raise NotFound(f"no event{by_then} names a pod {name!r}{pruned}", "unknown_pod")
 
 
-def only_one(name: str, pods: Sequence[Pod]) -> None:
+def _check_unambiguous(name: str, pods: Sequence[Pod]) -> None:
     if len(names := sorted(set(map(str, pods)))) > 1:
         raise Invalid(f"{name!r} is ambiguous: it could be {listed(names)}")
 
 
-def pod_of(event: Event) -> Pod:
+def _pod_of(event: Event) -> Pod:
     if not event.pod:
         raise NotFound(f"event {event.seq} is about no pod", "unknown_pod")
     return event.pod

@@ -17,7 +17,6 @@ class Tenant:
     """`shop` or `shop,bank` are namespaces. Text with `=`, `!` or `(` is a selector."""
 
     def __init__(self, text: str) -> None:
-        self.text = text
         if re.search(r"[=!(]", text):
             self._term = Term({}, tuple(_expressions(text)), (EVERY_NAMESPACE,))
         elif re.fullmatch(r"\s*[\w.-]+\s*(?:,\s*[\w.-]+\s*)*", text):

@@ -40,8 +40,8 @@ def usage(
     since: datetime | None = None,
     until: datetime | None = None,
 ) -> CpuHours:
-    opening, events, end, *_ = stretch
-    began, end = opening.time if opening else None, min(until or end, end)
+    opening, end = stretch.opening, min(until or stretch.time, stretch.time)
+    began = opening.time if opening else None
     before = opening.allocations.items() if opening else ()
     running = {uid: _Holding(held.pod, len(held.cpus), held.since) for uid, held in before}
     totals: dict[str, timedelta] = defaultdict(timedelta)
@@ -53,10 +53,10 @@ def usage(
             name = held.pod.labels.get(label, "") if label else held.pod.namespace
             totals[name] += held.cpus * spent
 
-    for event in events:
+    for event in stretch.events:
         began = began or event.time
         if type(event) is Configure and event.log_id != log_id:
-            if latest:
+            if latest:  # The log was restored or salvaged, and skips from then to now.
                 for uid, held in running.items():
                     charge(held, latest)
                     running[uid] = held._replace(since=event.time)
@@ -65,7 +65,8 @@ def usage(
             log_id = event.log_id
         latest = event.time
         if isinstance(event, Move | Resize | Release):
-            charge(held := running.pop(event.uid), event.time)
+            held = running.pop(event.uid)
+            charge(held, event.time)
         if isinstance(event, Allocate | Move | Resize):
             pod = held.pod if isinstance(event, Move) else event.pod  # A move has no labels.
             running[pod.uid] = _Holding(pod, len(event.cpus), event.time)

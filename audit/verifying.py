@@ -7,9 +7,10 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 
 from ..store.decisions import Event
-from ..store.errors import Damaged
+from ..store.errors import Damaged, Invalid
 from ..store.state import State
 from .heads import Head
+from .lawful import bad_event
 from .reading import Reader, Source
 from .stretch import Stretch
 
@@ -39,6 +40,8 @@ class Evidence:
     """
 
     def __init__(self, *sources: Source, key: Keys = None, kept: Head | None = None) -> None:
+        if not sources:
+            raise Invalid("give at least one export")
         key = key or (kept.fingerprint if kept else ())
         self._keys, self._kept, self._facts = [key] if isinstance(key, str) else key, kept, 0
         readers = [Reader(source, self._keys) for source in sources]
@@ -68,8 +71,18 @@ class Evidence:
         heads = [reader.closing for reader in self._readers]
         signers = list(dict.fromkeys(head.fingerprint for head in heads))
         others = sorted({key for head in heads for key in head.other_keys} - {*signers})
-        span = first, end.last, end.head, end.time
-        return Verified(end.log_id, end.node, *span, self._facts, signers, bool(self._keys), others)
+        return Verified(
+            log_id=end.log_id,
+            node=end.node,
+            first=first,
+            last=end.last,
+            head=end.head,
+            time=end.time,
+            facts=self._facts,
+            signers=signers,
+            signer_checked=bool(self._keys),
+            other_keys=others,
+        )
 
     @property
     def closing(self) -> State:
@@ -142,8 +155,8 @@ def read_export(source: Source) -> Iterator[Event]:
 def check_time(event: Event, quiet_until: datetime | None) -> None:
     """The event that follows a head must not be dated well before it."""
     if quiet_until and quiet_until - event.time > CLOCK_SLACK:
-        raise Damaged(
-            f"event {event.seq} is backdated: its time is {event.time}, but a signed head says "
-            f"that the log still ended before it at {quiet_until}",
-            numbers={"seq": event.seq},
+        raise bad_event(
+            event.seq,
+            f"is backdated: its time is {event.time}, but a signed head says that the log still "
+            f"ended before it at {quiet_until}",
         )

@@ -29,17 +29,8 @@ class Why(Struct):
 
 def why(ledger: Ledger, subject: int | str, at: int | datetime | None = None) -> Why:
     """About a seq, or the decision that last gave or refused a pod its CPUs, by `at` or by now."""
-    if isinstance(subject, str):
-        end = None if at is None else ledger.seq_at(at) + 1
-        kinds = ("allocate", "resize", "move", "refuse")
-        name = subject
-        try:
-            subject = events_of(ledger, name, kind=kinds, after=end)[0].seq
-        except NotFound:
-            for pod in running_at_the_cut(ledger, name):
-                raise ledger._log.pruned(f"the decision that gave {pod} its CPUs") from None
-            raise
-    event = next(ledger.events(after=ledger.seq_at(subject) - 1, limit=1))
+    seq = _last_decision(ledger, subject, at) if isinstance(subject, str) else subject
+    event = next(ledger.events(after=ledger.seq_at(seq) - 1, limit=1))
     earlier = ledger.events(order="desc", after=event.seq, limit=MAX_COMPANIONS)
     before = [*takewhile(lambda other: other.more, earlier)][::-1]
     after = ledger.events(after=event.seq, limit=min(event.more, MAX_COMPANIONS))
@@ -47,6 +38,17 @@ def why(ledger: Ledger, subject: int | str, at: int | datetime | None = None) ->
     state = ledger.state_at(max(1, (before[0] if before else event).seq - 1))
     free = {node.id: state.free & node.cpus for node in state.topology.cpu_nodes}
     return Why(event, list(_sentences(state, event, free)), free, [*before, *after])
+
+
+def _last_decision(ledger: Ledger, name: str, at: int | datetime | None) -> int:
+    end = None if at is None else ledger.seq_at(at) + 1
+    kinds = ("allocate", "resize", "move", "refuse")
+    try:
+        return events_of(ledger, name, kind=kinds, after=end)[0].seq
+    except NotFound:
+        if pods := running_at_the_cut(ledger, name):
+            raise ledger._log.pruned(f"the decision that gave {pods[0]} its CPUs") from None
+        raise
 
 
 def _sentences(state: State, event: Event, free: Mapping[int, CpuSet]) -> Iterator[str]:

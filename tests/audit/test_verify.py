@@ -23,6 +23,11 @@ def test_an_export_closes_with_the_signed_head(lines, ledger):
     assert list(read_export(lines)) == list(ledger.events())
 
 
+def test_verifying_no_export_is_an_error():
+    with pytest.raises(Invalid, match="at least one export"):
+        verify()
+
+
 def test_an_export_ends_where_the_log_did_when_it_began(lines, ledger):
     chunks = export(ledger)
     ledger.append(Release("b"))
