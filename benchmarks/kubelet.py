@@ -1,19 +1,19 @@
 """The kubelet's static CPU policy and topology manager, as a baseline for placement."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate
 from typing import Literal, NamedTuple
 
 from numaledger.store.cpuset import NO_CPUS, CpuSet, bits, union
 from numaledger.store.decisions import Allocate
 from numaledger.store.errors import Invalid, Refused
+from numaledger.store.packing import fewest
 from numaledger.store.request import Request
 from numaledger.store.state import State
 from numaledger.store.topology import Topology
 
-Policy = Literal["none", "best-effort", "restricted", "single-numa-node"]
-POLICIES: tuple[Policy, ...] = ("none", "best-effort", "restricted", "single-numa-node")
-BY_NUMA_MODE: dict[str, Policy] = {
+TopologyPolicy = Literal["none", "best-effort", "restricted", "single-numa-node"]
+POLICIES: tuple[TopologyPolicy, ...] = ("none", "best-effort", "restricted", "single-numa-node")
+BY_NUMA_MODE: dict[str, TopologyPolicy] = {
     "prefer": "best-effort",
     "restricted": "restricted",
     "single": "single-numa-node",
@@ -50,7 +50,7 @@ def admit(
     available: CpuSet,
     count: int,
     *,
-    policy: Policy,
+    policy: TopologyPolicy,
     prefer_l3: bool = True,
     full_cores: bool = False,
     reserved: CpuSet = NO_CPUS,
@@ -75,7 +75,7 @@ def admit(
     if nodes is None or (policy == "single-numa-node" and len(nodes) > 1):
         return None
     sizes = [len(node.cpus) for node in topology.cpu_nodes]
-    if policy == "restricted" and len(nodes) > _fewest(sizes, count):
+    if policy == "restricted" and len(nodes) > fewest(sizes, count):
         return None
     return under_hint(topology, available, count, nodes, prefer_l3=prefer_l3)
 
@@ -88,7 +88,7 @@ def hint(topology: Topology, available: CpuSet, count: int) -> list[int] | None:
     if count > len(available):
         return None
     room = [len(node.cpus & available) for node in topology.cpu_nodes]
-    slots = _fewest(room, count)
+    slots = fewest(room, count)
     chosen = []
     for node in reversed(topology.cpu_nodes):
         here = room.pop()
@@ -96,11 +96,6 @@ def hint(topology: Topology, available: CpuSet, count: int) -> list[int] | None:
             chosen.append(node.id)
             slots, count = slots - 1, count - here
     return sorted(chosen)
-
-
-def _fewest(sizes: list[int], count: int) -> int:
-    """How many of the largest sizes it takes to reach `count`."""
-    return sum(total < count for total in accumulate(sorted(sizes, reverse=True), initial=0))
 
 
 def under_hint(

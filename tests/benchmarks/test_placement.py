@@ -2,7 +2,11 @@
 
 import pytest
 
-from benchmarks import kubelet, placement
+from benchmarks import kubelet
+from benchmarks.placement import __main__ as placement
+from benchmarks.placement.quality import POLICIES, cells, churn
+from benchmarks.placement.setting import MODES
+from benchmarks.placement.speed import crowded
 from numaledger import Allocate, CpuSet, Invalid, Refused, State
 from numaledger.store.shapes import SHAPES, grid
 from tests.builders import D16, request
@@ -31,15 +35,15 @@ def test_the_kubelet_does_not_guess_at_modes_that_it_lacks():
 
 
 def test_single_never_splits_a_pod_and_prefer_refuses_only_when_full():
-    single, prefer = (placement.churn(SHAPES["2s-32"](), numa, 2, 150) for numa in placement.MODES)
-    for name in placement.POLICIES:
+    single, prefer = (churn(SHAPES["2s-32"](), numa, 2, 150) for numa in MODES)
+    for name in POLICIES:
         assert single[name]["numa_splits"] == 0 < single[name]["avoidable"]
         assert prefer[name]["avoidable"] == 0 < prefer[name]["numa_splits"]
     assert prefer["kubelet"]["refused"] == prefer["numaledger"]["refused"] > 0
 
 
 def test_times_are_taken_on_256_cpus_with_200_pods():
-    sizes = [(len(s.topology.online), len(s.allocations)) for s in placement.crowded().values()]
+    sizes = [(len(s.topology.online), len(s.allocations)) for s in crowded().values()]
     assert sizes == [(256, 200), (256, 200)]
 
 
@@ -56,7 +60,7 @@ def test_it_prints_counts_and_targets_and_names_the_machines_left_out(tmp_path, 
     lines = capsys.readouterr().out.splitlines()
 
     assert lines[0].startswith(f"Left out {uneven}: its cores or sockets differ in size")
-    cells = placement.cells(placement.churn(machine, "single", 1, 40))
-    assert f"| {even} * | 32 | single | {' | '.join(cells)} |" in lines
+    counts = cells(churn(machine, "single", 1, 40))
+    assert f"| {even} * | 32 | single | {' | '.join(counts)} |" in lines
     assert sum(line.startswith("| 2048 | 64 |") for line in lines) == 1
     assert sum(line.startswith(("- Met: ", "- MISSED: ")) for line in lines) == 8

@@ -1,6 +1,6 @@
 """The benchmark tells forced L3 splits from those that a policy could have avoided."""
 
-from benchmarks.placement import churn, must_split_l3
+from benchmarks.placement.quality import churn, must_split_l3
 from numaledger.store.shapes import SHAPES, grid
 from tests.builders import request
 from tests.policies.boards import empty, holding

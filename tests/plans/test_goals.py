@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from benchmarks import plans as benchmark
+from benchmarks.placement import plans as benchmark
 from numaledger import CpuSet, Invalid, Move, Refused, Release, Term
 from numaledger.policies import Relocation, rebalance
 from numaledger.policies.plans import consolidate, evacuate, isolate, search, undo

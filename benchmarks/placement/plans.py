@@ -1,20 +1,47 @@
-"""Crowded nodes of 256 CPUs and 200 pods, and the goals to time on each."""
+"""How long each goal takes to plan, on crowded nodes of 256 CPUs and 200 pods."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count
 from random import Random
+from time import process_time
 from typing import Any
 
 from msgspec.structs import replace
 
+from benchmarks.placement.setting import PODS, Targets, empty, header, row
 from numaledger import Allocate, CpuSet, Pod, Refused, Request, State, Term
 from numaledger.policies import place, rebalance
 from numaledger.policies.plans import Plan, consolidate, evacuate, fit, isolate, undo
 from numaledger.store.shapes import GIB, SHAPES
 
-PODS = 200
+TARGET_MS = 50
 Goal = Callable[[], Plan]
+
+
+def times() -> Targets:
+    header(
+        "Goal, on 256 CPUs with 200 pods", "Cases", "No plan", "Cut short", "Median ms", "Worst ms"
+    )
+    runs: dict[str, list[tuple[float, bool, bool]]] = {}
+    for state in nodes().values():
+        for name, goal in goals(state):
+            runs.setdefault(name, []).append(timed(goal))
+    for name, cases in runs.items():
+        ms, failed, cut_short = zip(*sorted(cases), strict=True)
+        row(name, len(cases), sum(failed), sum(cut_short), ms[len(ms) // 2], ms[-1])
+    worst = max(max(cases)[0] for cases in runs.values())
+    return {f"every plan in under {TARGET_MS} ms: {worst} at worst": worst < TARGET_MS}
+
+
+def timed(goal: Goal) -> tuple[float, bool, bool]:
+    """The CPU time in milliseconds, whether there was no plan, and whether it was cut short."""
+    started = process_time()
+    try:
+        failed, exhaustive = False, goal().exhaustive
+    except Refused as error:
+        failed, exhaustive = True, error.numbers["exhaustive"]
+    return round(1000 * (process_time() - started), 1), failed, not exhaustive
 
 
 def nodes() -> dict[str, State]:
@@ -30,7 +57,7 @@ def nodes() -> dict[str, State]:
 
 def scattered(sizes: list[int], particular: bool = False) -> State:
     """Pods on CPUs drawn at random, which is as hard as a node gets."""
-    random, state = Random(0), _empty()
+    random, state = Random(0), empty(SHAPES["2s-256"]())
     cpus = random.sample([*state.free], sum(sizes))
     for number, size in enumerate(sizes):
         request = _request(f"pod-{number}", size)
@@ -44,7 +71,7 @@ def scattered(sizes: list[int], particular: bool = False) -> State:
 
 
 def churned() -> State:
-    random, state = Random(0), _empty()
+    random, state = Random(0), empty(SHAPES["2s-256"]())
     for number in range(PODS):
         request = _request(f"pod-{number}", random.choice([2, 3, 4, 6, 8, 12]), numa="single")
         pooled = _request(f"pod-{number}", 0.05, qos="shared")
@@ -54,7 +81,7 @@ def churned() -> State:
 
 def choosy() -> State:
     """Groups of four, that must be on one socket or on different nodes."""
-    state, numbers = _empty(), count()
+    state, numbers = empty(SHAPES["2s-256"]()), count()
     while len(state.allocations) < PODS:
         number = next(numbers)
         labels = {"app": f"app-{number // 4}"}
@@ -96,11 +123,6 @@ def goals(state: State) -> Iterator[tuple[str, Goal]]:
 def _case(goal: Callable[..., Plan], state: State, *arguments: object) -> tuple[str, Goal]:
     """On a copy of the state, which has cached nothing yet."""
     return goal.__name__, partial(goal, state.after(), *arguments)
-
-
-def _empty() -> State:
-    topology = SHAPES["2s-256"]()
-    return State.empty(topology, reserved=topology.cores[0])
 
 
 def _request(name: str, cpus: float, **fields: Any) -> Request:
