@@ -1,5 +1,6 @@
 """Where a server listens, and whether that stays on this machine."""
 
+import errno
 import ipaddress
 import socket
 from typing import NamedTuple
@@ -14,18 +15,26 @@ class Address(NamedTuple):
     port: int
 
     @staticmethod
-    def claim(text: str) -> "Address":
-        """Read `HOST:PORT` and check that it is free. No host is loopback, and port 0 is any."""
+    def parse(text: str) -> "Address":
+        """Read `HOST:PORT`. No host is loopback, and port 0 is any."""
         host, _, port = text.rpartition(":")
         if not (port.isdecimal() and len(port) < 6 and int(port) < 2**16):
             raise Invalid(f"{text!r} is not an address; write one like {DEFAULT_LISTEN}")
-        host = host.strip("[]") or "127.0.0.1"
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return Address(host.strip("[]") or "127.0.0.1", int(port))
+
+    @staticmethod
+    def claim(text: str) -> "Address":
+        """Read an address, and check that it is free."""
+        address = Address.parse(text)
+        family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
         try:  # granian would share a port with another server, which would get half the calls.
-            with socket.create_server((host, int(port)), family=family) as probe:
+            with socket.create_server(address, family=family) as probe:
                 return Address(*probe.getsockname()[:2])
         except OSError as error:
-            raise Invalid(f"cannot listen on {text}: {error.strerror}") from None
+            cause = str(error.strerror).partition(" (while attempting")[0]
+            if error.errno == errno.EADDRINUSE:
+                cause = "it is in use. Stop what listens there, or give another port (0 for any)"
+            raise Invalid(f"cannot listen on {text}: {cause}") from None
 
     @property
     def reachable(self) -> "Address":

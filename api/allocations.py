@@ -1,5 +1,6 @@
 """Views that allocate, read, resize and release one pod's CPUs."""
 
+from typing import Any
 from urllib.parse import quote
 
 from flask import Response, request
@@ -13,8 +14,9 @@ from ..store.request import Request
 from ..store.state import State
 from .answers import PodAllocation, Written
 from .openapi import answers, reference
+from .parsing import Blueprint, json_body, raw_body
 from .schemas import DryRunQuery, NewSize, NoQuery, ReleaseQuery
-from .web import Blueprint, answer, decide, heartbeat, json_body, node, raw_body, tagged
+from .web import answer, decide, heartbeat, node, tagged
 
 allocations = Blueprint(
     "allocations",
@@ -33,7 +35,7 @@ BODY = {"schema": {"anyOf": [reference(Request), MANIFEST]}}
 
 
 @allocations.post("")
-@allocations.arguments(DryRunQuery, location="query", as_kwargs=True)
+@allocations.query(DryRunQuery)
 @answers(
     PodAllocation,
     200,
@@ -42,12 +44,7 @@ BODY = {"schema": {"anyOf": [reference(Request), MANIFEST]}}
 )
 def allocate(dry_run: bool) -> Response:
     """Place a request or a Pod: 201, 200 for a repeat or a dry run, or 409 for a refusal"""
-    documents = [json_body()] if request.is_json else []
-    if not documents or (isinstance(documents[0], dict) and "items" in documents[0]):
-        documents = read_manifests(raw_body())
-    if len(documents) > 1:
-        raise Invalid(f"the body holds {len(documents)} pods; send one in each call")
-    wanted = to_request(documents[0])
+    wanted = to_request(_the_document())
     commit = decide(node().place, wanted, dry_run=dry_run)
     response = answer(PodAllocation.of(commit.state, wanted.pod.uid, heartbeat(commit.state)))
     if commit.events and not dry_run:
@@ -57,7 +54,7 @@ def allocate(dry_run: bool) -> Response:
 
 
 @allocations.get("/<path:uid>")
-@allocations.arguments(NoQuery, location="query", as_kwargs=True)
+@allocations.query(NoQuery)
 @answers(PodAllocation, 200, 304)
 def read(uid: str) -> Response:
     """A pod's allocation"""
@@ -67,8 +64,8 @@ def read(uid: str) -> Response:
 
 
 @allocations.patch("/<path:uid>")
-@allocations.arguments(DryRunQuery, location="query", as_kwargs=True)
-@allocations.arguments(NewSize, as_kwargs=True)
+@allocations.query(DryRunQuery)
+@allocations.body(NewSize)
 @answers(PodAllocation)
 def change_size(uid: str, cpus: float, dry_run: bool) -> Response:
     """Resize a pod in place"""
@@ -77,12 +74,24 @@ def change_size(uid: str, cpus: float, dry_run: bool) -> Response:
 
 
 @allocations.delete("/<path:uid>")
-@allocations.arguments(ReleaseQuery, location="query", as_kwargs=True)
+@allocations.query(ReleaseQuery)
 @answers(Written)
 def give_back(uid: str, reason: str, dry_run: bool) -> Response:
     """Release a pod: 409 while the node's agent sees it running"""
     commit = decide(_release, uid, reason, dry_run=dry_run)
     return answer(Written(commit.state.seq, dry_run, commit.events))
+
+
+def _the_document() -> Any:
+    """One JSON object needs no manifest reader. YAML does, and so does a list from `kubectl`."""
+    if request.is_json:
+        document = json_body()
+        if not (isinstance(document, dict) and "items" in document):
+            return document
+    documents = read_manifests(raw_body())
+    if len(documents) > 1:
+        raise Invalid(f"the body holds {len(documents)} pods; send one in each call")
+    return documents[0]
 
 
 def _held(state: State, pod: str) -> Allocation:

@@ -21,12 +21,13 @@ from .balancing import balancing
 from .dashboard import dashboard
 from .evidence import evidence
 from .identities import identities
+from .parsing import bearer_token
 from .probes import probes
 from .problems import http_problem, ledger_problem
 from .questions import questions
 from .reads import reads
 from .streams import streams
-from .web import Node, answer, bearer_token, node
+from .web import Node, answer, node
 
 BLUEPRINTS = (reads, questions, streams, evidence, allocations, balancing, identities, probes)
 

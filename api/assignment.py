@@ -15,15 +15,19 @@ from .enforcement import Enforcement
 
 Running = Mapping[str, Mapping[str, CpuSet]]
 FIELDS = PodAllocation.__struct_fields__
+# A pod's JSON has two halves: the fields that last as long as its allocation, and the rest.
 GRANT, PLACE = FIELDS[: FIELDS.index("cpus")], FIELDS[FIELDS.index("cpus") :]
 
 
 class Known(NamedTuple):
-    """What follows from one allocation and the settings. Pods of one `sort` have the same place."""
+    """What follows from one allocation and the settings.
+
+    Pods of one `group` run on the same pool, so one encoding of their place serves them all.
+    """
 
     held: Allocation
     grant: bytes
-    sort: Hashable
+    group: Hashable
     on_pools: bool
 
     @staticmethod
@@ -32,9 +36,9 @@ class Known(NamedTuple):
         parts = held.cpus, *map(held.container_cpus, answer.containers)
         keeps_to_its_own = held.qos == "dedicated" and all(part & online for part in parts)
         alone = held.qos == "dedicated" or held.cpus or answer.degraded
-        sort = object() if alone else (held.qos, held.numa_nodes)
+        group = object() if alone else (held.qos, held.numa_nodes)
         grant = b",%b," % _fields(answer, GRANT)[:-1]
-        return Known(held, grant, sort, held.request.lend or not keeps_to_its_own)
+        return Known(held, grant, group, held.request.lend or not keeps_to_its_own)
 
 
 class Encoded:
@@ -48,13 +52,13 @@ class Encoded:
         self.state, self.running = state, running
         self.known: dict[str, Known] = {}
         self.places: dict[Hashable, bytes] = {}
-        self.seen: dict[str, bytes] = (
-            last.seen
-            if last and last.running is running
-            else {uid: to_json(found) for uid, found in (running or {}).items()}
-        )
-        reusable = last and last.state.config is state.config
-        self.pieces = self._pieces(last if last and reusable else self)
+        if last and last.running is running:
+            self.seen: dict[str, bytes] = last.seen
+        else:
+            self.seen = {uid: to_json(found) for uid, found in (running or {}).items()}
+        if not last or last.state.config is not state.config:
+            last = self  # It is still empty, so nothing is reused.
+        self.pieces = self._pieces(last)
 
     def _pieces(self, last: "Encoded") -> list[bytes]:
         state, running, seen, places = self.state, self.running, self.seen, self.places
@@ -66,10 +70,12 @@ class Encoded:
         for uid, held in state.allocations.items():
             known, answer = last.known.get(uid), None
             if not known or known.held is not held:
-                known = Known.of(state, held, answer := PodAllocation.of(state, uid, beat))
+                answer = PodAllocation.of(state, uid, beat)
+                known = Known.of(state, held, answer)
             self.known[uid] = known
-            _, grant, sort, on_pools = known
-            key = sort, on_pools and pools, seen.get(uid, unseen)
+            _, grant, group, on_pools = known
+            # All that the place of a pod depends on, unless it is entangled.
+            key = group, on_pools and pools, seen.get(uid, unseen)
             if uid not in entangled and (place := places.get(key) or last.places.get(key)):
                 places[key] = place
             else:

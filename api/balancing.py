@@ -11,16 +11,17 @@ from ..store.state import State
 from .access import needs
 from .answers import PodAllocation, Pools, Rebalanced, by_node
 from .openapi import answers
-from .plans import Goal, Rebalance, make_plan
-from .schemas import DryRunQuery, NoQuery, Usage
-from .web import Blueprint, answer, decide, node
+from .parsing import Blueprint
+from .plans import make_plan
+from .schemas import DryRunQuery, Goal, NoQuery, Rebalance, Usage
+from .web import answer, decide, heartbeat, node
 
 balancing = Blueprint("balancing", __name__, url_prefix="/v1", description="Changes to many pods")
 
 
 @balancing.post("/rebalance")
-@balancing.arguments(DryRunQuery, location="query", as_kwargs=True)
-@balancing.arguments(Rebalance, as_kwargs=True)
+@balancing.query(DryRunQuery)
+@balancing.body(Rebalance)
 @answers(Rebalanced)
 def move(
     moves: list[Relocation],
@@ -35,15 +36,16 @@ def move(
         rebalance, moves, reason, cordoned, dry_run=dry_run, expect_seq=expect_seq
     )
     moved = [event for event in events if isinstance(event, Move)]
-    pods = [PodAllocation.of(state, event.uid) for event in moved]
+    beat = heartbeat(state)
+    pods = [PodAllocation.of(state, event.uid, beat) for event in moved]
     warnings = list(filter(None, map(memory_warning, moved)))
     return answer(Rebalanced(state.seq, dry_run, events, pods, warnings))
 
 
 @balancing.post("/rebalance/plan")
 @needs("viewer")
-@balancing.arguments(NoQuery, location="query", as_kwargs=True)
-@balancing.arguments(Goal, as_kwargs=True)
+@balancing.query(NoQuery)
+@balancing.body(Goal)
 @answers(Plan)
 def plan(goal: str, **given: object) -> Response:
     """Plan the moves that reach a goal, and write nothing: 409 if there are none"""
@@ -51,8 +53,8 @@ def plan(goal: str, **given: object) -> Response:
 
 
 @balancing.post("/reclaim")
-@balancing.arguments(DryRunQuery, location="query", as_kwargs=True)
-@balancing.arguments(Usage, as_kwargs=True, required=False)
+@balancing.query(DryRunQuery)
+@balancing.body(Usage, required=False)
 @answers(Pools)
 def size_pools(usage: dict[str, float], dry_run: bool) -> Response:
     """Size the reclaim pools"""

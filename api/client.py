@@ -17,6 +17,12 @@ from .addresses import is_loopback
 from .credentials import client_token, server_url
 
 TIMEOUT_SECONDS = 60
+HINTS = {  # By a part of the failure's text.
+    "CERTIFICATE": "give its certificate as --ca-file",
+    "WRONG_VERSION_NUMBER": "it does not speak TLS, so try http://",
+    "RECORD_LAYER_FAILURE": "it does not speak TLS, so try http://",
+    "Connection refused": "is the server running? Without one, give --db FILE",
+}
 
 
 class Client:
@@ -132,7 +138,7 @@ class Client:
         except UnicodeEncodeError as error:
             raise Invalid(f"{error.object!r:.80} is not valid text") from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            hint = "; give its certificate as --ca-file" if "CERTIFICATE" in str(error) else ""
+            hint = next((f"; {hint}" for sign, hint in HINTS.items() if sign in str(error)), "")
             failure = f"no answer from {self._http.base_url}: {error}{hint}"
             raise LedgerError(failure, "unreachable") from error
 
@@ -141,6 +147,11 @@ def _problem(response: httpx.Response) -> LedgerError:
     response.read()
     try:
         problem = response.json()
+        if problem["code"] == "unauthorized":  # The server's advice is about the header.
+            problem["detail"] = (
+                "the server does not accept this token: it is mistyped, revoked, expired or "
+                "another server's. Set NUMALEDGER_TOKEN, or give --token-file"
+            )
         return LedgerError(problem["detail"], problem["code"], problem["numbers"])
     except (ValueError, TypeError, KeyError):
         return LedgerError(f"{response.url} answered {response.status_code}", "unreachable")

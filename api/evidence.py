@@ -16,17 +16,17 @@ from ..audit.usage import CpuHours, usage
 from ..kube.heartbeat import last_heartbeat
 from ..store.errors import Busy, Invalid
 from .access import needs
-from .evidence_schemas import ExportQuery, SeparationQuery, UsageQuery
 from .openapi import answers
-from .schemas import NoQuery
-from .web import Blueprint, answer, capped, node
+from .parsing import Blueprint
+from .schemas import ExportQuery, NoQuery, SeparationQuery, UsageQuery
+from .web import answer, capped, node
 
 evidence = Blueprint("evidence", __name__, url_prefix="/v1", description="For auditors")
 FILE = {"description": "A file", "content": {kind: {} for kind in MEDIA_TYPES.values()}}
 
 
 @evidence.get("/export")
-@evidence.arguments(ExportQuery, location="query", as_kwargs=True)
+@evidence.query(ExportQuery)
 @evidence.doc(responses={200: FILE})
 @needs("auditor")
 def export_log(format: str = "jsonl", after: int | None = None, **query: Any) -> Response:
@@ -43,7 +43,7 @@ def export_log(format: str = "jsonl", after: int | None = None, **query: Any) ->
 
 
 @evidence.get("/head")
-@evidence.arguments(NoQuery, location="query", as_kwargs=True)
+@evidence.query(NoQuery)
 @answers(Head)
 @needs("auditor")
 def head() -> Response:
@@ -52,7 +52,7 @@ def head() -> Response:
 
 
 @evidence.get("/audit/separation")
-@evidence.arguments(SeparationQuery, location="query", as_kwargs=True)
+@evidence.query(SeparationQuery)
 @answers(Separation)
 @needs("auditor")
 def audit_separation(**question: Any) -> Response:
@@ -65,7 +65,7 @@ def audit_separation(**question: Any) -> Response:
 
 
 @evidence.get("/audit/usage")
-@evidence.arguments(UsageQuery, location="query", as_kwargs=True)
+@evidence.query(UsageQuery)
 @answers(CpuHours)
 @needs("auditor")
 def audit_usage(label: str | None = None, **period: Any) -> Response:
@@ -77,7 +77,7 @@ def audit_usage(label: str | None = None, **period: Any) -> Response:
 def _heard() -> datetime | None:
     """When the agent last had nothing left to record. Ask before reading the log."""
     beat = last_heartbeat(node().ledger.path)
-    return beat.unrecorded_since or beat.time if beat else None
+    return (beat.unrecorded_since or beat.time) if beat else None
 
 
 @contextmanager

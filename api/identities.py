@@ -7,9 +7,10 @@ from msgspec import Struct
 
 from .access import Identity, Role, needs
 from .openapi import answers
+from .parsing import Blueprint
 from .schemas import NoQuery, TokenWanted
 from .tokens import NewToken, TokenInfo, Tokens
-from .web import Blueprint, answer, node
+from .web import answer, node
 
 identities = Blueprint("access", __name__, url_prefix="/v1", description="Tokens and roles")
 
@@ -19,7 +20,7 @@ class TokenList(Struct):
 
 
 @identities.get("/whoami")
-@identities.arguments(NoQuery, location="query", as_kwargs=True)
+@identities.query(NoQuery)
 @answers(Identity)
 def whoami() -> Response:
     """The caller's name and role"""
@@ -27,7 +28,7 @@ def whoami() -> Response:
 
 
 @identities.get("/tokens")
-@identities.arguments(NoQuery, location="query", as_kwargs=True)
+@identities.query(NoQuery)
 @answers(TokenList)
 @needs("operator")
 def list_tokens() -> Response:
@@ -36,8 +37,8 @@ def list_tokens() -> Response:
 
 
 @identities.post("/tokens")
-@identities.arguments(NoQuery, location="query", as_kwargs=True)
-@identities.arguments(TokenWanted, as_kwargs=True)
+@identities.query(NoQuery)
+@identities.body(TokenWanted)
 @answers(NewToken, 201)
 def create_token(name: str, role: Role) -> Response:
     """Make a named token"""
@@ -45,7 +46,7 @@ def create_token(name: str, role: Role) -> Response:
 
 
 @identities.delete("/tokens/<name>")
-@identities.arguments(NoQuery, location="query", as_kwargs=True)
+@identities.query(NoQuery)
 @answers(TokenInfo)
 def revoke_token(name: str) -> Response:
     """Revoke a named token, which also ends its streams"""

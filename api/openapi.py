@@ -4,17 +4,16 @@ from collections.abc import Callable, Iterable
 from copy import deepcopy
 from http import HTTPStatus
 from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import Any
 
 import flask_smorest
 from flask import Flask
 
-from .access import role_for
+from .access import View, role_for
 from .answers import Problem
 from .jsonschema import describe
 
-View = TypeVar("View", bound=Callable[..., Any])
-_shapes: list[type] = []
+_shapes: list[type] = []  # All that views refer to, noted as each is declared.
 
 CONFIG = {"API_TITLE": "numaledger", "API_VERSION": "1", "OPENAPI_VERSION": "3.1.0"}
 WRITE_HEADERS = [

@@ -1,93 +1,21 @@
-"""What a rebalance and its plan take, and the history that a goal refers to."""
+"""From a goal to a plan, looking up the refusal or the rebalance that the goal refers to."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from marshmallow import Schema, ValidationError, fields, post_load, validate, validates_schema
-
 from ..audit.story import events_of
 from ..pods import to_request
-from ..policies import Relocation, plans
-from ..policies.moves import MAX_MOVES
-from ..store.cpuset import CpuSet
+from ..policies import plans
 from ..store.decisions import Configure, Event, Move, Refuse
 from ..store.errors import NotFound
-from ..store.filters import MAX_SEQ
 from ..store.ledger import Ledger
 from ..store.request import Request
 from ..store.state import State
-from .schemas import Parsed, _text, _whole
-
-TAKES = {
-    "fit": {"pod", "request"},
-    "consolidate": {"pod"},
-    "isolate": {"pod"},
-    "evacuate": {"cpus", "numa_node"},
-    "undo": {"seq"},
-}
-CORES = ("pack", "whole", "spread", "isolate")
-POD = {"description": "A UID, namespace/name, or a name that only one pod has"}
-
-
-def _cpus(**options: Any) -> Parsed:
-    return Parsed(CpuSet.parse, "A CPU list such as 0-3,8", **options)
-
-
-def _told() -> fields.Raw:
-    return fields.Raw(metadata={"description": "What a plan says for people. It is ignored"})
-
-
-class ManualMove(Schema):
-    pod = _text(required=True, metadata=POD)
-    cpus = _cpus()
-    numa_node = _whole(0, 1023, strict=True)
-    numa_nodes = fields.List(_whole(0, 1023, strict=True), validate=validate.Length(0, 1024))
-    cores = fields.String(validate=validate.OneOf(CORES))
-    containers = fields.Dict(_text(), _cpus())
-    memory = fields.Dict(_whole(0, 1023), _whole(0, 2**60, strict=True))
-    name, previous = _told(), _told()
-
-    @post_load
-    def relocation(self, move: dict[str, Any], **_: object) -> Relocation:
-        if "numa_nodes" in move:
-            move["numa_nodes"] = tuple(sorted(set(move["numa_nodes"])))
-        return Relocation(**{key: move[key] for key in Relocation.__struct_fields__ if key in move})
-
-
-class Rebalance(Schema):
-    moves = fields.List(
-        fields.Nested(ManualMove), required=True, validate=validate.Length(0, MAX_MOVES)
-    )
-    reason = _text(required=True)
-    cordoned = _cpus(load_default=None)
-    expect_seq = _whole(0, MAX_SEQ, strict=True, load_default=None)
-    goal, summary, before, after = _told(), _told(), _told(), _told()
-    warnings, blockers, touched, exhaustive, undoable = _told(), _told(), _told(), _told(), _told()
-
-
-class Goal(Schema):
-    goal = fields.String(required=True, validate=validate.OneOf(TAKES))
-    pod = _text(metadata=POD)
-    request = fields.Dict(metadata={"description": "A request, or a Kubernetes Pod"})
-    max_moves = _whole(0, MAX_MOVES, strict=True)
-    cpus = _cpus()
-    numa_node = _whole(0, 1023, strict=True)
-    seq = _whole(1, MAX_SEQ, strict=True, metadata={"description": "Any event of the rebalance"})
-
-    @validates_schema
-    def suits_its_goal(self, given: dict[str, Any], **_: object) -> None:
-        goal = given["goal"]
-        takes = TAKES[goal] | {"max_moves"}
-        for name in sorted(given.keys() - takes - {"goal"}):
-            raise ValidationError(f"{goal} takes only {', '.join(sorted(takes))}", name)
-        if goal == "fit" and ("pod" in given) == ("request" in given):
-            raise ValidationError("fit takes either pod or request")
-        if goal == "isolate" and "pod" not in given:
-            raise ValidationError("isolate needs one", "pod")
 
 
 def make_plan(ledger: Ledger, goal: str, given: Mapping[str, Any]) -> plans.Plan:
-    state, limits = ledger.state, {key: given[key] for key in given.keys() & {"max_moves"}}
+    state = ledger.state
+    limits = {"max_moves": given["max_moves"]} if "max_moves" in given else {}
     if goal == "fit":
         if "pod" in given:
             return plans.fit(state, _refused_request(ledger, given["pod"]), **limits)

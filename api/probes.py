@@ -6,8 +6,9 @@ from ..store.errors import LedgerError
 from .access import needs
 from .answers import Health
 from .openapi import answers
+from .parsing import Blueprint
 from .problems import problem
-from .web import Blueprint, answer, node
+from .web import answer, node
 
 probes = Blueprint("probes", __name__, description="Health and metrics")
 

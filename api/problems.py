@@ -5,11 +5,12 @@ from http import HTTPStatus
 
 from flask import Response, current_app
 from msgspec.structs import asdict
-from werkzeug.exceptions import HTTPException
+from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
 from ..store import errors
 from .answers import Problem
-from .web import MAX_BODY_BYTES, answer
+from .parsing import MAX_BODY_BYTES
+from .web import answer
 
 STATUSES = {
     errors.Invalid: 422,
@@ -41,7 +42,11 @@ def ledger_problem(error: errors.LedgerError) -> Response:
 def http_problem(error: HTTPException) -> Response:
     status = error.code or 500
     code = CODES.get(status, error.name.lower().replace(" ", "_"))
-    response = problem(status, code, DETAILS.get(status, error.description or ""), {})
+    detail = DETAILS.get(status, error.description or "")
+    if isinstance(error, MethodNotAllowed):
+        methods = ", ".join(sorted({*(error.valid_methods or ())} - {"HEAD", "OPTIONS"}))
+        detail = f"this path takes only {methods}; /openapi.json lists the calls"
+    response = problem(status, code, detail, {})
     response.headers.extend(pair for pair in error.get_headers() if pair[0] != "Content-Type")
     return response
 

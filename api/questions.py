@@ -11,14 +11,15 @@ from ..audit.story import Story, story
 from ..audit.why import Why, why
 from ..store.errors import Invalid
 from .openapi import answers
+from .parsing import Blueprint
 from .schemas import DifferenceQuery, HoldersQuery, NeighboursQuery, StoryQuery, WhyQuery
-from .web import Blueprint, answer, node
+from .web import answer, node
 
 questions = Blueprint("questions", __name__, url_prefix="/v1", description="What happened")
 
 
 @questions.get("/story")
-@questions.arguments(StoryQuery, location="query", as_kwargs=True)
+@questions.query(StoryQuery)
 @answers(Story)
 def pod_story(pod: str) -> Response:
     """All that happened to a pod, after it is gone too"""
@@ -26,7 +27,7 @@ def pod_story(pod: str) -> Response:
 
 
 @questions.get("/neighbours")
-@questions.arguments(NeighboursQuery, location="query", as_kwargs=True)
+@questions.query(NeighboursQuery)
 @answers(Neighbours)
 def pod_neighbours(pod: str, **moment: Any) -> Response:
     """Who shared a pod's CPUs, cores, L3 groups and NUMA nodes"""
@@ -34,7 +35,7 @@ def pod_neighbours(pod: str, **moment: Any) -> Response:
 
 
 @questions.get("/holders")
-@questions.arguments(HoldersQuery, location="query", as_kwargs=True)
+@questions.query(HoldersQuery)
 @answers(Holders)
 def cpu_holders(**query: Any) -> Response:
     """Who held a CPU over a period"""
@@ -42,7 +43,7 @@ def cpu_holders(**query: Any) -> Response:
 
 
 @questions.get("/diff")
-@questions.arguments(DifferenceQuery, location="query", as_kwargs=True)
+@questions.query(DifferenceQuery)
 @answers(Difference)
 def changes(**moments: Any) -> Response:
     """What changed between two moments"""
@@ -50,7 +51,7 @@ def changes(**moments: Any) -> Response:
 
 
 @questions.get("/why")
-@questions.arguments(WhyQuery, location="query", as_kwargs=True)
+@questions.query(WhyQuery)
 @answers(Why)
 def reasons(seq: int | None = None, pod: str | None = None, **moment: Any) -> Response:
     """Why an event, or a pod's placement, came out as it did"""

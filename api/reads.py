@@ -12,30 +12,31 @@ from ..store.state import State
 from ..store.topology import Topology
 from .answers import Assignment, EventPage
 from .openapi import answers
+from .parsing import Blueprint
 from .schemas import AtQuery, EventsQuery
-from .web import Blueprint, answer, heartbeat, node, tagged
+from .web import answer, heartbeat, node, tagged
 
 reads = Blueprint("reads", __name__, url_prefix="/v1", description="The node, now and before")
 
 
-def state_at(at: int | datetime | None) -> State:
+def _state_at(at: int | datetime | None) -> State:
     return node().ledger.state if at is None else node().ledger.state_at(at)
 
 
 @reads.get("/topology")
-@reads.arguments(AtQuery, location="query", as_kwargs=True)
+@reads.query(AtQuery)
 @answers(Topology, 200, 304)
 def topology(at: int | datetime | None = None) -> Response:
     """The machine"""
-    return tagged(state_at(at), lambda state: state.topology)
+    return tagged(_state_at(at), lambda state: state.topology)
 
 
 @reads.get("/assignment")
-@reads.arguments(AtQuery, location="query", as_kwargs=True)
+@reads.query(AtQuery)
 @answers(Assignment, 200, 304)
 def assignment(at: int | datetime | None = None) -> Response:
     """Who has which CPUs"""
-    state = state_at(at)
+    state = _state_at(at)
     if at is not None:
         return tagged(state, Assignment.of)
     beat = heartbeat(state)
@@ -43,7 +44,7 @@ def assignment(at: int | datetime | None = None) -> Response:
 
 
 @reads.get("/events")
-@reads.arguments(EventsQuery, location="query", as_kwargs=True)
+@reads.query(EventsQuery)
 @answers(EventPage)
 def events(limit: int, **filters: Any) -> Response:
     """A page of history"""

@@ -1,59 +1,43 @@
 """What the API takes, as marshmallow schemas. A request or a Pod is read by `pods` instead."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from typing import Any, get_args
 
-from marshmallow import Schema, ValidationError, fields, validate
+from marshmallow import Schema, ValidationError, fields, post_load, validate, validates_schema
 from webargs.fields import DelimitedList
 
-from ..pods import parse_quantity
+from ..audit.sharing import Level
+from ..audit.tables import MEDIA_TYPES
+from ..policies import Relocation
+from ..policies.moves import MAX_MOVES
 from ..store.cpuset import MAX_CPUS
 from ..store.decisions import KINDS
-from ..store.errors import Invalid
 from ..store.filters import MAX_SEQ
-from ..store.request import MAX_TEXT
-from ..store.times import parse_moment, parse_time
+from ..store.request import CoreMode
 from .access import ROLES
+from .fields import (
+    MAX_NODE,
+    cpu_amount,
+    cpu_list,
+    ignored,
+    moment,
+    node_id,
+    one_of,
+    text,
+    time,
+    whole,
+)
 from .tokens import NAME
 
 MAX_PAGE = 1000
-
-
-class Parsed(fields.Field[Any]):
-    """Text that one of the store's parsers reads. Its description ends `such as EXAMPLE`."""
-
-    def __init__(self, parse: Callable[[str], object], description: str, **options: Any) -> None:
-        example = description.rpartition("such as ")[2]
-        metadata = {"type": "string", "description": description, "example": example}
-        super().__init__(metadata=metadata, **options)
-        self.parse = parse
-
-    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> object:
-        if not isinstance(value, str):
-            raise ValidationError("Not a valid string.")
-        try:
-            return self.parse(value)
-        except Invalid as error:
-            raise ValidationError(str(error)) from None
-
-
-def _text(**options: Any) -> fields.String:
-    return fields.String(validate=validate.Length(1, MAX_TEXT), **options)
-
-
-def _whole(least: int, most: int, **options: Any) -> fields.Integer:
-    return fields.Integer(validate=validate.Range(least, most), **options)
-
-
-def _moment(end: bool = False, **options: Any) -> Parsed:
-    return Parsed(partial(parse_moment, end=end), "A seq, or a time such as 15m", **options)
-
-
-def _time(end: bool = False) -> Parsed:
-    return Parsed(
-        partial(parse_time, end=end), "RFC 3339 with an offset, a date, or an age such as 15m"
-    )
+POD = {"description": "A UID, namespace/name, or a name that only one pod has"}
+TENANT = {"description": "Namespaces, or a label selector"}
+GOAL_FIELDS = {
+    "fit": {"pod", "request"},
+    "consolidate": {"pod"},
+    "isolate": {"pod"},
+    "evacuate": {"cpus", "numa_node"},
+    "undo": {"seq"},
+}
 
 
 class NoQuery(Schema):
@@ -61,7 +45,7 @@ class NoQuery(Schema):
 
 
 class AtQuery(Schema):
-    at = _moment()
+    at = moment()
 
 
 class DryRunQuery(Schema):
@@ -69,29 +53,29 @@ class DryRunQuery(Schema):
 
 
 class ReleaseQuery(DryRunQuery):
-    reason = _text(load_default="released on request")
+    reason = text(load_default="released on request")
 
 
 class FollowQuery(Schema):
-    after = _whole(0, MAX_SEQ, metadata={"description": "Start after this seq"})
-    kind = DelimitedList(fields.String(validate=validate.OneOf(KINDS)))
-    pod = _text(metadata={"description": "A UID, or namespace/name"})
-    namespace = _text()
-    cpu = _whole(0, MAX_CPUS - 1)
-    numa = _whole(0, 1023)
-    name = _text(metadata={"description": "A pod's name, in any namespace"})
-    actor = _text()
+    after = whole(0, MAX_SEQ, metadata={"description": "Start after this seq"})
+    kind = DelimitedList(one_of(KINDS))
+    pod = text(metadata={"description": "A UID, or namespace/name"})
+    namespace = text()
+    cpu = whole(0, MAX_CPUS - 1)
+    numa = node_id()
+    name = text(metadata={"description": "A pod's name, in any namespace"})
+    actor = text()
 
 
 class EventsQuery(FollowQuery):
-    limit = _whole(1, MAX_PAGE, load_default=100)
-    order = fields.String(validate=validate.OneOf(["asc", "desc"]))
-    since = _time()
-    until = _time(end=True)
+    limit = whole(1, MAX_PAGE, load_default=100)
+    order = one_of(["asc", "desc"])
+    since = time()
+    until = time(end=True)
 
 
 class StoryQuery(Schema):
-    pod = _text(required=True, metadata={"example": "shop/checkout"})
+    pod = text(required=True, metadata={"example": "shop/checkout"})
 
 
 class NeighboursQuery(StoryQuery, AtQuery):
@@ -99,42 +83,106 @@ class NeighboursQuery(StoryQuery, AtQuery):
 
 
 class HoldersQuery(Schema):
-    cpu = _whole(0, MAX_CPUS - 1, required=True)
-    since = _moment()
-    until = _moment(end=True)
+    cpu = whole(0, MAX_CPUS - 1, required=True)
+    since = moment()
+    until = moment(end=True)
 
 
 class DifferenceQuery(Schema):
-    since = _moment(required=True)
-    until = _moment(end=True)
+    since = moment(required=True)
+    until = moment(end=True)
 
 
 class WhyQuery(AtQuery):
-    seq = _whole(1, MAX_SEQ)
-    pod = _text()
+    seq = whole(1, MAX_SEQ)
+    pod = text()
+
+
+class ExportQuery(FollowQuery):
+    format = one_of(MEDIA_TYPES)
+    since = moment()
+    until = moment(end=True)
+
+
+class PeriodQuery(Schema):
+    since = time()
+    until = time(end=True)
+
+
+class SeparationQuery(PeriodQuery):
+    a = text(required=True, metadata=TENANT)
+    b = text(required=True, metadata=TENANT)
+    level = one_of(get_args(Level))
+    decisions_only = fields.Boolean()
+
+
+class UsageQuery(PeriodQuery):
+    label = text()
 
 
 class TokenWanted(Schema):
     name = fields.String(required=True, metadata={"pattern": f"^{NAME.pattern}$"})
-    role = fields.String(required=True, validate=validate.OneOf(ROLES))
-
-
-class Quantity(fields.Float):
-    """A number of CPUs, which may be written as Kubernetes does: `500m`."""
-
-    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> float:
-        number = parse_quantity(value, place="cpus") if isinstance(value, str) else value
-        return super()._deserialize(number, *args, **kwargs)
+    role = one_of(ROLES, required=True)
 
 
 class NewSize(Schema):
-    cpus = Quantity(required=True, validate=validate.Range(0, MAX_CPUS))
+    cpus = cpu_amount(required=True)
 
 
 class Usage(Schema):
     usage = fields.Dict(
-        _text(),
-        Quantity(validate=validate.Range(0, MAX_CPUS)),
+        text(),
+        cpu_amount(),
         load_default=dict,
         metadata={"description": "The CPUs that pods are using, by UID"},
     )
+
+
+class ManualMove(Schema):
+    pod = text(required=True, metadata=POD)
+    cpus = cpu_list()
+    numa_node = node_id(strict=True)
+    numa_nodes = fields.List(node_id(strict=True), validate=validate.Length(0, MAX_NODE + 1))
+    cores = one_of(get_args(CoreMode))
+    containers = fields.Dict(text(), cpu_list())
+    memory = fields.Dict(node_id(), whole(0, 2**60, strict=True))
+    name, previous = ignored(), ignored()
+
+    @post_load
+    def relocation(self, move: dict[str, Any], **_: object) -> Relocation:
+        if "numa_nodes" in move:
+            move["numa_nodes"] = tuple(sorted(set(move["numa_nodes"])))
+        return Relocation(**{key: move[key] for key in Relocation.__struct_fields__ if key in move})
+
+
+class Rebalance(Schema):
+    moves = fields.List(
+        fields.Nested(ManualMove), required=True, validate=validate.Length(0, MAX_MOVES)
+    )
+    reason = text(required=True)
+    cordoned = cpu_list(load_default=None)
+    expect_seq = whole(0, MAX_SEQ, strict=True, load_default=None)
+    goal, summary, before, after = ignored(), ignored(), ignored(), ignored()
+    warnings, blockers, touched = ignored(), ignored(), ignored()
+    exhaustive, undoable = ignored(), ignored()
+
+
+class Goal(Schema):
+    goal = one_of(GOAL_FIELDS, required=True)
+    pod = text(metadata=POD)
+    request = fields.Dict(metadata={"description": "A request, or a Kubernetes Pod"})
+    max_moves = whole(0, MAX_MOVES, strict=True)
+    cpus = cpu_list()
+    numa_node = node_id(strict=True)
+    seq = whole(1, MAX_SEQ, strict=True, metadata={"description": "Any event of the rebalance"})
+
+    @validates_schema
+    def suits_its_goal(self, given: dict[str, Any], **_: object) -> None:
+        goal = given["goal"]
+        takes = GOAL_FIELDS[goal] | {"max_moves"}
+        if stray := given.keys() - takes - {"goal"}:
+            raise ValidationError(f"{goal} takes only {', '.join(sorted(takes))}", min(stray))
+        if goal == "fit" and ("pod" in given) == ("request" in given):
+            raise ValidationError("fit takes either pod or request")
+        if goal == "isolate" and "pod" not in given:
+            raise ValidationError("isolate needs one", "pod")

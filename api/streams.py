@@ -10,9 +10,10 @@ from ..store import chain
 from ..store.errors import Invalid, LedgerError
 from ..store.ledger import Ledger
 from ..store.records import to_json
+from .parsing import Blueprint, bearer_token, seq_in
 from .schemas import FollowQuery
 from .stopping import stopping
-from .web import Blueprint, bearer_token, capped, node
+from .web import capped, node
 
 POLL_SECONDS = 0.1
 HEARTBEAT_SECONDS = 1  # A listener that has gone is noticed only by writing to it.
@@ -23,7 +24,7 @@ LAST_EVENT_ID = {"name": "Last-Event-ID", "in": "header", "schema": {"type": "in
 
 
 @streams.get("/events/stream")
-@streams.arguments(FollowQuery, location="query", as_kwargs=True)
+@streams.query(FollowQuery)
 @streams.doc(
     parameters=[LAST_EVENT_ID],
     responses={200: {"description": "One message an event", "content": {"text/event-stream": {}}}},
@@ -32,10 +33,12 @@ def follow(after: int | None = None, **filters: Any) -> Response:
     """Events as they are written: from now, or after `Last-Event-ID` or `after`"""
     here, token = node(), bearer_token()
     if resumed := request.headers.get("Last-Event-ID"):
-        if not (resumed.isdecimal() and len(resumed) < 19):
+        after = seq_in(resumed)
+        if after is None:
             raise Invalid("Last-Event-ID must be an event's seq")
-        after = int(resumed)
-    start = here.ledger.seq if after is None else after and here.ledger.seq_at(after)
+    if after:
+        here.ledger.seq_at(after)  # There must be such an event.
+    start = here.ledger.seq if after is None else after
     here.ledger.lines(after=start, limit=0)  # A cursor that was pruned fails now, with its status.
     messages = _messages(here.ledger, start, filters, lambda: bool(here.authenticate(token)))
     headers = {"X-Accel-Buffering": "no"}
@@ -56,9 +59,8 @@ def _messages(
             head = ledger.seq
             lines = list(ledger.lines(after=cursor, limit=EVENTS_PER_CHUNK, **filters))
         except LedgerError as error:
-            yield b"event: error\ndata: %b\n\n" % to_json(
-                {"code": error.code, "detail": str(error)}
-            )
+            failure = to_json({"code": error.code, "detail": str(error)})
+            yield b"event: error\ndata: %b\n\n" % failure
             return
         seqs = [chain.decode(line).seq for line in lines]
         if lines:

@@ -8,12 +8,12 @@ from ..store.decisions import KINDS, Refuse
 from ..store.ledger import Ledger
 
 # The built-in refusals' series exist from the start, so that `increase` sees the first of each.
-CODES = (
+REFUSAL_CODES = (
     *("unknown_node", "insufficient_cpus", "insufficient_memory", "fragmented", "cores"),
     *("shared_pool", "affinity", "anti_affinity", "exclusive"),
 )
 LATENCY_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 10, float("inf"))
-Route = tuple[str, str, int]  # With its method before it, and the status after.
+Route = tuple[str, str, int]  # The method, the URL rule and the status.
 
 
 class Decisions:
@@ -22,7 +22,7 @@ class Decisions:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._counted, self._lock = ledger, ledger.seq, threading.Lock()
         self._kinds = Counter(dict.fromkeys(KINDS, 0))
-        self._codes = Counter(dict.fromkeys(CODES, 0))
+        self._codes = Counter(dict.fromkeys(REFUSAL_CODES, 0))
 
     def counts(self) -> tuple[Counter[str], Counter[str]]:
         """The events by kind, and the refusals by code."""

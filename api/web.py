@@ -1,29 +1,24 @@
-"""What every view shares: the node that it serves, strict parsing, and quick answers."""
+"""What every view shares: the node that it serves, and how it writes and answers."""
 
-import json
 import threading
 from collections.abc import Callable
-from functools import cache
-from typing import Any, cast
+from typing import cast
 
-import flask_smorest
-from flask import Request, Response, current_app, g, request
-from marshmallow import RAISE, Schema, ValidationError
-from webargs.flaskparser import FlaskParser
-from werkzeug.exceptions import PreconditionFailed, RequestEntityTooLarge
+from flask import Response, current_app, g, request
+from werkzeug.exceptions import PreconditionFailed
 
 from ..kube.heartbeat import Heartbeat
 from ..store.calls import Call, Commit, Policy
-from ..store.errors import Busy, Invalid, Stale
+from ..store.errors import Busy, Stale
 from ..store.ledger import Ledger
 from ..store.records import to_json
 from ..store.state import State
 from .access import Authenticate
 from .assignment import AssignmentEncoder
 from .enforcement import heartbeat_for
+from .parsing import seq_in
 from .tally import Decisions, Latencies
 
-MAX_BODY_BYTES = 2**20
 # Together they are fewer than the server's threads, so that some are always left for reads.
 MAX_WRITERS, MAX_LISTENERS, MAX_EXPORTS = 32, 16, 2
 
@@ -46,75 +41,6 @@ def node() -> Node:
 
 def heartbeat(state: State) -> Heartbeat | None:
     return heartbeat_for(state, node().ledger.path) if state.config.mode else None
-
-
-def bearer_token() -> str:
-    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    return token.strip() if scheme.lower() == "bearer" else ""
-
-
-class StrictParser(FlaskParser):
-    """Unknown and repeated parameters are errors, and a body is JSON whatever it is labelled."""
-
-    DEFAULT_UNKNOWN_BY_LOCATION = {"query": RAISE, "json": RAISE}  # noqa: RUF012
-
-    def use_args(self, argmap: Any, *arguments: Any, **options: Any) -> Any:
-        """Given a class, webargs would build the schema again for every call."""
-        schema = cache(argmap)
-        return super().use_args(lambda _: schema(), *arguments, **options)
-
-    def load_json(self, req: Request, schema: Schema) -> Any:
-        return json_body() if raw_body() else {}
-
-    def load_querystring(self, req: Request, schema: Schema) -> Any:
-        query = {}
-        for name, values in req.args.lists() if req.query_string else ():
-            if len(values) > 1 and name != "kind":
-                raise Invalid(f"{name}: given {len(values)} times")
-            query[name] = ",".join(values)
-        return query
-
-    def handle_error(self, error: ValidationError, req: Request, schema: Schema, **_: Any) -> Any:
-        (messages,) = cast(dict[str, Any], error.messages).values()
-        faults = "; ".join(_faults(messages, "")[:8])
-        unknown = isinstance(messages, dict) and messages.keys() - schema.fields.keys() - {
-            "_schema"
-        }
-        known = f" This call takes {', '.join(schema.fields) or 'none'}." if unknown else ""
-        raise Invalid(faults + known)
-
-
-class Blueprint(flask_smorest.Blueprint):  # type: ignore[misc]
-    ARGUMENTS_PARSER = StrictParser()
-
-
-def _faults(messages: Any, path: str) -> list[str]:
-    if not isinstance(messages, dict):
-        return [
-            f"{path.lstrip('.').removesuffix('_schema') or 'body'}: {text}" for text in messages
-        ]
-    return [f for key, inner in messages.items() for f in _faults(inner, f"{path}.{key!s:.60}")]
-
-
-def raw_body() -> bytes:
-    """Flask cuts a body of unstated length at its limit, so that is set one byte above ours."""
-    request.max_content_length = MAX_BODY_BYTES + 1
-    if len(body := request.get_data()) > MAX_BODY_BYTES:
-        raise RequestEntityTooLarge
-    return body
-
-
-def json_body() -> Any:
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(fields := dict(pairs)) < len(pairs):
-            raise ValueError("an object has the same key twice")
-        return fields
-
-    body = raw_body()
-    try:
-        return json.loads(body, object_pairs_hook=unique)
-    except (ValueError, RecursionError) as error:
-        raise Invalid(f"the body is not valid JSON: {error}") from None
 
 
 def decide(
@@ -146,15 +72,15 @@ def decide(
 def _seq_to_match() -> int | None:
     if "If-Match" not in request.headers or request.if_match.star_tag:
         return None
+    ledger = node().ledger
     for tag in filter(None, request.if_match):
-        seq = tag.partition("-")[0]
-        known = seq.isdecimal() and len(seq) < 19 and 1 <= int(seq) <= node().ledger.state.seq
-        if known and etag(node().ledger.state_at(int(seq))) == tag.partition("+")[0]:
-            return int(seq)
+        seq, of_state = seq_in(tag.partition("-")[0]), tag.partition("+")[0]
+        if seq and seq <= ledger.state.seq and _etag(ledger.state_at(seq)) == of_state:
+            return seq
     raise PreconditionFailed("If-Match holds no ETag of this ledger")
 
 
-def etag(state: State) -> str:
+def _etag(state: State) -> str:
     return f"{state.seq}-{state.head[:16]}"
 
 
@@ -168,7 +94,7 @@ def tagged(
     state: State, body: Callable[[State], object], beat: Heartbeat | None = None
 ) -> Response:
     """An answer about one state and heartbeat, or 304 if the caller has it already."""
-    tag = etag(state) + (f"+{beat.time.timestamp():.3f}-{beat.alive:d}" if beat else "")
+    tag = _etag(state) + (f"+{beat.time.timestamp():.3f}-{beat.alive:d}" if beat else "")
     unchanged = "If-None-Match" in request.headers and request.if_none_match.contains_weak(tag)
     response = Response(status=304) if unchanged else answer(body(state))
     response.headers["ETag"] = f'"{tag}"'

@@ -63,3 +63,10 @@ def test_a_silent_agent_vouches_for_nothing_and_the_server_stays_ready(api, enfo
 def test_a_running_pod_cannot_be_released(api, enforced):
     assert problem(api.delete("/v1/allocations/a")) == (409, "running")
     assert api.delete("/v1/allocations/unstarted").status_code == 200
+
+
+def test_a_moved_pod_is_answered_for_as_a_read_of_it_would_be(api, enforced):
+    move = {"moves": [{"pod": "a", "cpus": "4,12"}], "reason": "noisy"}
+    (moved,) = api.post("/v1/rebalance", json=move).json()["allocations"]
+    assert moved["actual"]["status"] == "pending"
+    assert moved == api.get("/v1/allocations/a").json()

@@ -1,5 +1,7 @@
 """What Prometheus sees."""
 
+import re
+
 from prometheus_client.parser import text_string_to_metric_families
 
 from numaledger import Release
@@ -7,6 +9,7 @@ from numaledger.api.metrics import Scrape
 from numaledger.api.web import Node
 from numaledger.policies import place
 from tests.api.calls import allocate, body
+from tests.programs import ROOT
 
 
 def scrape(api):
@@ -51,6 +54,14 @@ def test_decisions_are_counted_once_whoever_wrote_them(api, ledger):
     seen = scrape(api)
     assert [seen["decisions_total", kind] for kind in ("allocate", "release", "move")] == [1, 1, 0]
     assert seen["refusals_total", "insufficient_cpus"] == 1
+
+
+def test_each_refusal_in_the_manual_is_counted_from_zero(api):
+    table = (ROOT / "docs/policies.md").read_text().partition("| `code` |")[2].partition("\n\n")[0]
+    first_column = " ".join(row.split("|")[1] for row in table.splitlines()[2:])
+    codes = set(re.findall(r"`(\w+)`", first_column)) - {"shape"}  # A move's is not recorded.
+    seen = {key[1]: count for key, count in scrape(api).items() if key[0] == "refusals_total"}
+    assert seen == dict.fromkeys(codes, 0)
 
 
 def test_latency_buckets_count_the_calls_that_took_no_longer(ledger):

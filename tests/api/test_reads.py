@@ -132,6 +132,19 @@ def test_a_bad_query_is_named(api, path, named):
     assert named in api.get(path).json()["detail"]
 
 
+def test_several_faults_are_told_in_one_sentence_each_with_its_place(api):
+    answer = api.post("/v1/rebalance", json={"moves": [{"pod": "a", "node": 1}]})
+    assert answer.json()["detail"] == (
+        "moves[0].node: Unknown field; reason: Missing data for required field"
+    )
+
+
+def test_a_wrong_method_names_the_right_ones(api):
+    answer = api.get("/v1/allocations")
+    assert problem(answer) == (405, "wrong_method")
+    assert "takes only POST;" in answer.json()["detail"]
+
+
 def test_events_before_a_damaged_one_are_served_and_then_it_is_named(api, ledger, history):
     with closing(sqlite3.connect(ledger.path)) as raw, raw:
         raw.execute("UPDATE events SET body = replace(body, 'agent', 'other') WHERE seq = 4")
