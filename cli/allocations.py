@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from ..pods import MAX_FILE_BYTES, parse_quantity, read_manifests, to_request
+from ..pods import parse_quantity
 from ..store.errors import Invalid, LedgerError
-from ..store.request import Request
 from ..store.words import count, node_list
 from .history import print_events
-from .options import dry_run_option, on_node, segment
+from .loading import read_requests
+from .options import dry_run_option, on_node, reason_option, segment
 from .output import finish, name_of, say, warn
 
 if TYPE_CHECKING:
@@ -33,7 +33,8 @@ FATAL = {"unreachable", "unauthorized", "forbidden", "busy", "damaged", "storage
 @on_node()
 def allocate(client: "Client", files: list[BinaryIO], dry_run: bool, as_json: bool) -> None:
     """Give pods their CPUs. Exits 1 if any is refused, after trying them all."""
-    requests = [request for file in files for request in _read(file)]
+    # All is read before any pod is placed, so a bad file writes nothing.
+    requests = [request for file in files for request in read_requests(file)]
     by_uid = {request.pod.uid: request for request in requests}
     for request in requests:
         if request != by_uid[request.pod.uid]:
@@ -58,15 +59,6 @@ def allocate(client: "Client", files: list[BinaryIO], dry_run: bool, as_json: bo
         raise SystemExit(1)
 
 
-def _read(file: BinaryIO) -> list[Request]:
-    """A whole file is read before any pod is placed, so a bad one writes nothing."""
-    try:
-        documents = read_manifests(file.read(MAX_FILE_BYTES + 1), on_skip=warn)
-        return [to_request(document) for document in documents]
-    except Invalid as error:
-        raise Invalid(f"{getattr(file, 'name', 'input')}: {error}") from None
-
-
 @click.command()
 @click.argument("pod")
 @click.argument("cpus")
@@ -83,7 +75,7 @@ def resize(client: "Client", pod: str, cpus: str, dry_run: bool, as_json: bool) 
 
 @click.command()
 @click.argument("pod")
-@click.option("--reason", help="Why, for the record.")
+@reason_option
 @dry_run_option
 @on_node()
 def release(client: "Client", pod: str, reason: str | None, dry_run: bool, as_json: bool) -> None:

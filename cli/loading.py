@@ -1,11 +1,14 @@
-"""Finding a policy by name."""
+"""Loading what a command names: a policy, or a file of pods."""
 
 import pkgutil
 import sys
 from pathlib import Path
+from typing import IO
 
 from ..store.calls import Policy
-from ..store.errors import PolicyFailed
+from ..store.errors import Invalid, PolicyFailed
+from ..store.request import Request
+from .output import warn
 
 BUILT_IN = "numaledger.policies:place"
 
@@ -21,3 +24,13 @@ def load_policy(name: str) -> Policy:
     if not callable(policy):
         raise PolicyFailed(f"{name} is not a function; name a policy as MODULE:FUNCTION")
     return policy
+
+
+def read_requests(file: IO[bytes]) -> list[Request]:
+    from ..pods import MAX_FILE_BYTES, read_manifests, to_request  # Slow to import.
+
+    try:
+        documents = read_manifests(file.read(MAX_FILE_BYTES + 1), on_skip=warn)
+        return [to_request(document) for document in documents]
+    except Invalid as error:
+        raise Invalid(f"{getattr(file, 'name', 'input')}: {error}") from None

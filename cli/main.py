@@ -11,39 +11,43 @@ import click
 from ..store.errors import LedgerError
 from .output import warn
 
-# Each is imported only when it is run, so that none waits for another's libraries.
-COMMANDS = {
-    "demo": "demo",
-    "serve": "serve",
-    "agent": "agent",
-    "unpin": "agent",
-    "agent-alive": "agent",
-    "scheduler": "scheduler",
-    "topology": "machine",
-    "status": "status",
-    "allocate": "allocations",
-    "resize": "allocations",
-    "release": "allocations",
-    "reclaim": "allocations",
-    "rebalance": "rebalance",
-    "history": "history",
-    "story": "questions",
-    "neighbours": "questions",
-    "holders": "questions",
-    "diff": "questions",
-    "why": "questions",
-    "token": "tokens",
-    "export": "exports",
-    "head": "exports",
-    "verify": "exports",
-    "audit": "audits",
-    "prune": "retention",
-    "backup": "retention",
-    "restore": "retention",
-    "salvage": "retention",
-    "simulate": "simulate",
-    "fleet": "fleet",
+# Each command's module is imported only when it is run, so that none waits for another's libraries.
+SECTIONS = {
+    "Look at a node": {"demo": "demo", "status": "status", "topology": "machine"},
+    "Find out what happened": {
+        "history": "history",
+        "story": "questions",
+        "neighbours": "questions",
+        "holders": "questions",
+        "diff": "questions",
+        "why": "questions",
+    },
+    "Place and move pods": {
+        "allocate": "allocations",
+        "resize": "allocations",
+        "release": "allocations",
+        "reclaim": "allocations",
+        "rebalance": "rebalance",
+        "simulate": "simulate",
+    },
+    "Audit": {"export": "exports", "head": "exports", "verify": "exports", "audit": "audits"},
+    "Keep a ledger": {
+        "prune": "retention",
+        "backup": "retention",
+        "restore": "retention",
+        "salvage": "retention",
+    },
+    "Run the services": {
+        "serve": "serve",
+        "token": "tokens",
+        "agent": "agent",
+        "agent-alive": "agent",
+        "unpin": "agent",
+        "scheduler": "scheduler",
+        "fleet": "fleet",
+    },
 }
+COMMANDS = {name: module for section in SECTIONS.values() for name, module in section.items()}
 
 
 class Commands(click.Group):
@@ -59,21 +63,42 @@ class Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = pkgutil.resolve_name(
-            f"{__package__}.{COMMANDS[cmd_name]}:{cmd_name.replace('-', '_')}"
-        )
-        return _with_variables(command)
+        return _load(cmd_name) if cmd_name in COMMANDS else None
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        """click suggests only among the commands that are loaded."""
+        if args[0] == "help":
+            args = [*args[1:], "--help"]
+        try:
+            return super().resolve_command(ctx, args)
+        except click.NoSuchCommand as error:
+            raise click.NoSuchCommand(error.command_name, possibilities=COMMANDS, ctx=ctx) from None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """By section, each with its whole first sentence."""
+        width = max(map(len, COMMANDS))
+        for title, names in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(name.ljust(width), _load(name).get_short_help_str(200)) for name in names]
+                )
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly when `head` has read enough.
-        except (LedgerError, OSError) as error:
+        except LedgerError as error:
             warn(error, "error")
-            ctx.exit(1)
+        except OSError as error:
+            about_one_file = error.filename and not error.filename2
+            warn(f"{error.filename}: {error.strerror}" if about_one_file else error, "error")
+        raise click.exceptions.Exit(1)
+
+
+def _load(name: str) -> click.Command:
+    function = f"{__package__}.{COMMANDS[name]}:{name.replace('-', '_')}"
+    return _with_variables(pkgutil.resolve_name(function))
 
 
 def _with_variables(command: click.Command) -> click.Command:
@@ -92,5 +117,6 @@ def _with_variables(command: click.Command) -> click.Command:
 def main() -> None:
     """A node's CPU and NUMA allocations, with the history of every decision.
 
-    Options can also be set in the environment: --db as NUMALEDGER_DB, and so on.
+    To look around, start with `numaledger demo`. Options can also be set in the environment:
+    --db as NUMALEDGER_DB, and so on.
     """

@@ -1,5 +1,6 @@
 """The options that commands share."""
 
+import os
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
@@ -29,7 +30,21 @@ class Cpus(click.ParamType[CpuSet]):
             self.fail(str(error), param, ctx)
 
 
+class CpusOption(click.Option):
+    def resolve_envvar_value(self, ctx: click.Context) -> str | None:
+        """An empty variable means no CPUs, though click takes it for one that is not set."""
+        return os.environ.get(self.envvar) if isinstance(self.envvar, str) else None
+
+
+def cpus_option(name: str, help: str) -> Callable[[Command], Command]:
+    return click.option(name, cls=CpusOption, type=CPUS, help=help)
+
+
 CPUS = Cpus()
+at_option = click.option(
+    "--at", metavar="SEQ|TIME", help="The node as it was: 41, 15m, 2027-01-31T02:41Z."
+)
+reason_option = click.option("--reason", help="Why, for the record.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 dry_run_option = click.option(
     "--dry-run", is_flag=True, help="Show the outcome, and write nothing."
@@ -40,6 +55,11 @@ sysfs_option = click.option(
     help="The folder that stands for /sys.",
 )
 plain_http_option = click.option("--plain-http", is_flag=True, help="Allow HTTP beyond loopback.")
+
+
+def typed(name: str) -> bool:
+    """Whether a parameter is on the command line, which wins over the environment."""
+    return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
 
 
 def segment(text: str) -> str:
@@ -88,20 +108,18 @@ def with_date(moment: Any) -> Any:
 
 
 def _connect(db: Path | None, server: str | None, required: bool, remote: dict[str, Any]) -> Any:
-    context = click.get_current_context()
-    typed = [
-        name
-        for name in ("db", "server", "sysfs", "export")
-        if context.get_parameter_source(name) is ParameterSource.COMMANDLINE
-    ]
-    if typed:  # What is typed wins over the environment.
-        db, server = db if "db" in typed else None, server if "server" in typed else None
-    if len(typed) > 1 or (db and server):
-        raise click.UsageError(f"give only one of: {', '.join(typed or ['db', 'server'])}")
+    sources = [name for name in ("db", "server", "sysfs", "export") if typed(name)]
+    if sources:
+        db, server = db if "db" in sources else None, server if "server" in sources else None
+    if len(sources) > 1 or (db and server):
+        raise click.UsageError(f"give only one of: {', '.join(sources or ['db', 'server'])}")
     if not db and not server:
         if required:
-            raise click.UsageError("give --db FILE or --server URL")
+            raise click.UsageError(
+                "give --db FILE or --server URL, or set NUMALEDGER_DB or NUMALEDGER_SERVER"
+            )
         return None
     from ..api.client import Client  # Slow to import, and not needed by all commands.
 
-    return context.with_resource(Client.local(db) if db else Client.remote(str(server), **remote))
+    client = Client.local(db) if db else Client.remote(str(server), **remote)
+    return click.get_current_context().with_resource(client)

@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .history import TIME, print_events
-from .options import on_node
+from .options import at_option, on_node
 from .output import name_of, print_json, print_table, say, warn, when
 
 if TYPE_CHECKING:
     from ..api.client import Client
 
 LEVELS = {"cpu": "CPU", "core": "core", "l3": "L3 group", "numa": "NUMA node"}
-at_option = click.option("--at", metavar="SEQ|TIME", help=f"A seq, {TIME}")
 
 
 @click.command()
@@ -56,7 +55,8 @@ def neighbours(client: "Client", pod: str, at: str | None, as_json: bool) -> Non
     else:
         say("No other pod was on its NUMA nodes.")
     if found["on_the_pool"]:
-        say(f"On the shared pool, beside every shared pod: {', '.join(found['on_the_pool'])}")
+        containers = ", ".join(found["on_the_pool"])
+        say(f"Its containers on the shared pool, beside every shared pod: {containers}")
 
 
 @click.command()
@@ -88,7 +88,7 @@ def holders(client: "Client", as_json: bool, **query: Any) -> None:
 
 
 @click.command()
-@click.argument("since", metavar="SINCE")
+@click.argument("since")
 @click.argument("until", required=False)
 @on_node()
 def diff(client: "Client", as_json: bool, **moments: Any) -> None:

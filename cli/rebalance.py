@@ -11,7 +11,8 @@ import click
 
 from ..store.cpuset import CpuSet
 from .history import print_events
-from .options import CPUS, Command, dry_run_option, on_node
+from .loading import read_requests
+from .options import CPUS, Command, dry_run_option, on_node, reason_option
 from .output import finish, print_json, print_table, say, warn
 
 if TYPE_CHECKING:
@@ -29,7 +30,6 @@ FIGURES = {
     "sharing_cores": "pods sharing a core",
     "degraded": "degraded pods",
 }
-reason_option = click.option("--reason", help="Why, for the record.")
 
 
 @click.group()
@@ -166,12 +166,10 @@ def _move_row(move: dict[str, Any]) -> list[str]:
 @planning
 def fit(pod: str | None, file: IO[bytes] | None) -> Goal:
     """Make room for a pod, or a resize, that was refused. Its next try then succeeds."""
-    from ..pods import read_manifests  # Slow to import, and not needed by all commands.
-
-    documents = read_manifests(file.read()) if file else []
-    if len(documents) + (pod is not None) != 1:
+    requests = read_requests(file) if file else []
+    if len(requests) + (pod is not None) != 1:
         raise click.UsageError("give one pod: by name, or in a file with -f")
-    return {"pod": pod, "request": documents[0] if documents else None}
+    return {"pod": pod, "request": requests[0] if requests else None}
 
 
 @rebalance.command()

@@ -12,7 +12,7 @@ from ..store.ledger import Ledger
 from ..store.state import State
 from ..store.times import parse_moment
 from .exports import evidence_of, on_exports, plain, tell_of_signer
-from .options import FILE, json_option
+from .options import FILE, json_option, with_date
 from .output import print_json, say, warn
 
 db_option = click.option("--db", type=FILE, required=True, help="A ledger on this machine.")
@@ -25,8 +25,9 @@ db_option = click.option("--db", type=FILE, required=True, help="A ledger on thi
 @json_option
 def prune(db: Path, until: str, archive: Path, as_json: bool) -> None:
     """Move old events into a signed archive. They are deleted only once it has been verified."""
+    last = parse_moment(with_date(until), end=True)
     with Ledger.open(db) as ledger:
-        archived = retention.prune(ledger, parse_moment(until, end=True), archive)
+        archived = retention.prune(ledger, last, archive)
     if as_json:
         print_json(plain(archived))
     else:

@@ -28,7 +28,7 @@ def scheduler(listen: str, status_listen: str | None) -> None:
     from ..api.server import run
     from ..kube.client import connect
 
-    if not is_loopback(listen.rpartition(":")[0].strip("[]") or "localhost"):
+    if not is_loopback(Address.parse(listen).host):
         raise Invalid(
             f"{listen} is not on loopback, and whoever reaches the extender can bind any pod; run "
             "it beside kube-scheduler, and use --status-listen for probes and metrics"

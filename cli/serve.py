@@ -1,6 +1,5 @@
 """`numaledger serve`: bring the ledger up to date with the machine, and serve it."""
 
-import os
 import socket
 from collections.abc import Callable
 from functools import partial
@@ -12,32 +11,34 @@ import click
 from ..api.access import Authenticate, Identity
 from ..api.addresses import DEFAULT_LISTEN, Address, is_loopback
 from ..api.credentials import check_certificate, given_token, operator_token, self_signed
-from ..store.cpuset import CpuSet
 from ..store.errors import Damaged, Invalid
 from .loading import BUILT_IN, load_policy
-from .options import CPUS, FILE, Command, plain_http_option, sysfs_option
+from .options import FILE, Command, cpus_option, plain_http_option, sysfs_option
 from .output import say, warn
-
-listen_option = click.option(
-    "--listen", default=DEFAULT_LISTEN, metavar="HOST:PORT", show_default=True
-)
 
 
 def server_options(command: Command) -> Command:
-    for add in (
+    options = (
         click.option(
-            "--policy", default=BUILT_IN, metavar="MODULE:FUNCTION", help="Place pods with it."
+            "--listen",
+            default=DEFAULT_LISTEN,
+            metavar="HOST:PORT",
+            show_default=True,
+            help="Beyond loopback it speaks TLS. Port 0 is any that is free.",
         ),
-        plain_http_option,
-        click.option(
-            "--tls-name", multiple=True, help="Another name for the self-signed certificate."
-        ),
-        click.option("--tls-key", type=FILE, help="That certificate's private key."),
         click.option(
             "--tls-cert", type=FILE, help="Serve TLS with this, not a self-signed certificate."
         ),
-        listen_option,
-    ):
+        click.option("--tls-key", type=FILE, help="That certificate's private key."),
+        click.option(
+            "--tls-name", multiple=True, help="Another name for the self-signed certificate."
+        ),
+        plain_http_option,
+        click.option(
+            "--policy", default=BUILT_IN, metavar="MODULE:FUNCTION", help="Place pods with it."
+        ),
+    )
+    for add in reversed(options):
         command = add(command)
     return command
 
@@ -46,10 +47,8 @@ def server_options(command: Command) -> Command:
 @click.option("--db", type=FILE, required=True, help="The ledger. It is created if there is none.")
 @sysfs_option
 @click.option("--node", help="The node's name. A new ledger takes the host name.")
-@click.option(
-    "--reserved", type=CPUS, help="The system's CPUs; '' for none. At first, the first core."
-)
-@click.option("--cordoned", type=CPUS, help="CPUs that no pod may be dedicated; '' for none.")
+@cpus_option("--reserved", "The system's CPUs; '' for none. At first, the first core.")
+@cpus_option("--cordoned", "CPUs that no pod may be dedicated; '' for none.")
 @click.option(
     "--strict-reservation/--no-strict-reservation",
     default=None,
@@ -73,9 +72,6 @@ def serve(db: Path, sysfs: Path | None, memory_reserve: str | None, **options: A
     settings = {
         key: options.pop(key) for key in ("node", "reserved", "cordoned", "strict_reservation")
     }
-    for key in ("reserved", "cordoned"):  # click takes an empty variable for an unset one.
-        if settings[key] is None and os.environ.get(f"NUMALEDGER_{key.upper()}") == "":
-            settings[key] = CpuSet()
     if memory_reserve is not None:
         settings["memory_reserve"] = int(parse_quantity(memory_reserve, place="--memory-reserve"))
     given = {key: value for key, value in settings.items() if value is not None}
@@ -107,7 +103,7 @@ def run_server(
         raise Invalid("give --tls-cert and --tls-key together, and neither with --plain-http")
     if tls_cert and tls_key:
         check_certificate(tls_cert, tls_key)
-    given_token()
+    given_token()  # Refuses one that no header could carry.
     address = Address.claim(listen)
     load_policy(policy)
     if audience is not None:

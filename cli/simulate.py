@@ -1,7 +1,6 @@
 """`numaledger simulate`: policies side by side, on recorded or synthetic demand."""
 
 import json
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
@@ -10,14 +9,13 @@ from pathlib import Path
 from typing import Any, get_args
 
 import click
-from click.core import ParameterSource
 from msgspec.structs import replace
 
 from ..audit import Evidence
 from ..policies import simulation
 from ..policies.simulation import Case, Report
 from ..policies.traces import Step, arrivals_of, recorded, synthetic
-from ..store.cpuset import NO_CPUS, CpuSet
+from ..store.cpuset import CpuSet
 from ..store.decisions import Configure
 from ..store.errors import Invalid
 from ..store.records import to_json
@@ -27,7 +25,7 @@ from ..store.state import State
 from ..store.topology import Topology
 from ..store.words import count, cpu_list, node_list
 from .loading import BUILT_IN, load_policy
-from .options import CPUS, FILE, json_option, sysfs_option
+from .options import FILE, cpus_option, json_option, sysfs_option, typed
 from .output import print_json, print_table, say
 
 FEWEST_CPUS = 4  # With fewer to give, a policy has next to no choice.
@@ -49,7 +47,7 @@ COUNTS = ("placed", "refused", "avoidable", *RARE, "numa_splits", "l3_splits", "
 @click.option(
     "--shape", type=click.Choice([*SHAPES]), help="A made-up machine: its sockets and CPUs."
 )
-@click.option("--reserved", type=CPUS, help="'' for none. Else the export's, or the first core.")
+@cpus_option("--reserved", "'' for none. Else the export's, or the first core.")
 @click.option("--seed", default=0, help="Chooses the synthetic trace.")
 @click.option("--arrivals", type=click.IntRange(1), default=1000, help="How many synthetic pods.")
 @click.option("--load", default=0.8, help="The share of the CPUs that they ask for, on average.")
@@ -65,13 +63,11 @@ def simulate(
     **churn: Any,
 ) -> None:
     """Run an export's demand, or a synthetic trace, through policies. Nothing is written."""
-    if export and (stray := [f"--{name}" for name in churn if _typed(name)]):
+    if export and (stray := [f"--{name}" for name in churn if typed(name)]):
         raise click.UsageError(f"an export has its own demand; leave out {', '.join(stray)}")
-    if reserved is None and os.environ.get("NUMALEDGER_RESERVED") == "":
-        reserved = NO_CPUS  # click takes an empty variable for an unset one.
     topology = _machine(sysfs, shape, typed_only=bool(export))
     if export:
-        start, trace = _replayed(export, topology, reserved if _typed("reserved") else None)
+        start, trace = _replayed(export, topology, reserved if typed("reserved") else None)
     else:
         start = _empty(topology or Topology.from_sysfs("/sys"), reserved)
         if not topology and len(start.free) < FEWEST_CPUS:
@@ -91,13 +87,9 @@ def simulate(
     _show(report, start, str(export or made_up))
 
 
-def _typed(name: str) -> bool:
-    return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
-
-
 def _machine(sysfs: Path | None, shape: str | None, typed_only: bool) -> Topology | None:
-    if typed_only or _typed("sysfs") or _typed("shape"):  # What is typed wins over the environment.
-        sysfs, shape = sysfs if _typed("sysfs") else None, shape if _typed("shape") else None
+    if typed_only or typed("sysfs") or typed("shape"):
+        sysfs, shape = sysfs if typed("sysfs") else None, shape if typed("shape") else None
     if sysfs and shape:
         raise click.UsageError("give only one of --sysfs and --shape")
     if sysfs:

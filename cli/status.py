@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from itertools import cycle
-from string import ascii_letters
+from string import ascii_lowercase, ascii_uppercase
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
@@ -12,7 +12,7 @@ from ..store.cpuset import CpuSet, union
 from ..store.records import conform
 from ..store.topology import NumaNode, Topology
 from ..store.words import in_bytes
-from .options import on_node
+from .options import at_option, on_node
 from .output import name_of, print_json, print_table, say, warn, when
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ MARKS = {
 
 
 @click.command()
-@click.option("--at", metavar="SEQ|TIME", help="The node as it was: 41, 15m, 2027-01-31T02:41Z.")
+@at_option
 @on_node()
 def status(client: "Client", at: str | None, as_json: bool) -> None:
     """Show who has each CPU, by NUMA node and core."""
@@ -48,7 +48,7 @@ def status(client: "Client", at: str | None, as_json: bool) -> None:
         return
     machine = conform(client.get("/v1/topology", at=assignment["seq"]), Topology)
     pods = sorted(assignment["allocations"], key=lambda pod: (pod["qos"], name_of(pod["pod"])))
-    letters = map(Mark, cycle(ascii_letters.swapcase()), cycle(POD_COLOURS))
+    letters = map(Mark, cycle(ascii_uppercase + ascii_lowercase), cycle(POD_COLOURS))
     owners = {pod["pod"]["uid"]: next(letters) for pod in pods if pod["qos"] == "dedicated"}
     marks = _marks(machine, assignment, owners)
     say(f"{assignment['node']} at seq {assignment['seq']}, {when(assignment['time'])}", bold=True)
@@ -142,7 +142,7 @@ def _print_pods(pods: list[Any], owners: dict[str, Mark]) -> None:
         if (actual := pod["actual"]) and actual["status"] in ("pending", "drifted"):
             found = union(CpuSet.parse(cpus or "") for cpus in actual["containers"].values())
             said.insert(0, actual["status"].upper() + (f" on {found}" if found else ""))
-        return ", ".join(["DEGRADED"] * bool(pod["degraded"]) + said)
+        return ", ".join(["DEGRADED", *said] if pod["degraded"] else said)
 
     print_table(
         ["", "POD", "CLASS", "ASKED", "CPUS", "NUMA", "NOTES"],

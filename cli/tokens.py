@@ -24,7 +24,10 @@ def token() -> None:
 def create(client: "Client", name: str, role: str, as_json: bool) -> None:
     """Make a token and print it. Only its hash is kept, so it cannot be shown again."""
     made = client.call("POST", "/v1/tokens", {"name": name, "role": role})
-    print_json(made) if as_json else say(made["token"])
+    if as_json:
+        print_json(made)
+    else:
+        say(made["token"])
 
 
 @token.command("list")
@@ -32,8 +35,11 @@ def create(client: "Client", name: str, role: str, as_json: bool) -> None:
 def list_tokens(client: "Client", as_json: bool) -> None:
     """List the named tokens."""
     found = client.get("/v1/tokens")
+    if as_json:
+        print_json(found)
+        return
     rows = ([t["name"], t["role"], when(t["created"]), t["created_by"]] for t in found["tokens"])
-    print_json(found) if as_json else print_table(["NAME", "ROLE", "CREATED", "BY"], rows)
+    print_table(["NAME", "ROLE", "CREATED", "BY"], rows)
 
 
 @token.command()
@@ -42,4 +48,7 @@ def list_tokens(client: "Client", as_json: bool) -> None:
 def revoke(client: "Client", name: str, as_json: bool) -> None:
     """Stop a token from working, at once."""
     revoked = client.call("DELETE", f"/v1/tokens/{segment(name)}")
-    print_json(revoked) if as_json else say(f"Revoked {revoked['name']}.")
+    if as_json:
+        print_json(revoked)
+    else:
+        say(f"Revoked {revoked['name']}.")
