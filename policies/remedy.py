@@ -1,7 +1,6 @@
 """A quick look for the one move that would let a refused pod in. `plans.fit` looks properly."""
 
 from collections.abc import Iterator
-from heapq import nsmallest
 from math import inf
 
 from msgspec.structs import replace
@@ -20,8 +19,8 @@ PODS_TRIED = 2
 
 def one_move(state: State, request: Request) -> Move | None:
     """Of the smallest pods that are large enough, one that another node has room for."""
-    smallest = nsmallest(PODS_TRIED, _options(state, request), key=lambda one: one[0].request.cpus)
-    for held, node in smallest:
+    options = sorted(_options(state, request), key=lambda option: option[0].request.cpus)
+    for held, node in options[:PODS_TRIED]:
         if move := _tried(state, request, held, node):
             return move
     return None
