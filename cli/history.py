@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .options import Command, on_node
-from .output import name_of, safe, when
+from .output import name_of, safe, warn, when
 
 if TYPE_CHECKING:
     from ..api.client import Client
@@ -73,7 +73,15 @@ def history(
             (_print_as_lines if as_json else print_events)(_following(client, last, filters))
     else:
         events = _latest(client, last, filters) if last else _listed(client, limit, filters)
-        (print_as_json if as_json else print_events)(events)
+        (print_as_json if as_json else _print_or_say_none)(events)
+
+
+def _print_or_say_none(events: Iterable[Any]) -> None:
+    rest = iter(events)
+    if first := next(rest, None):
+        print_events(chain([first], rest))
+    else:
+        warn("no event matches", "note")
 
 
 def _listed(client: "Client", limit: int | None, filters: dict[str, Any]) -> Iterable[Any]:

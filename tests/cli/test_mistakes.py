@@ -62,3 +62,8 @@ def test_fit_reads_a_file_as_allocate_does(cli, tmp_path):
 def test_prune_takes_a_time_of_day_as_other_commands_do(tmp_path):
     result = run("prune", "--db", tmp_path / "none", "--until", "02:41Z", "-o", tmp_path / "old")
     assert "02:41Z is taken as" in result.stderr
+
+
+def test_a_history_with_nothing_in_it_says_so_beside_the_output(cli):
+    result = cli("history", "--pod", "chekout")
+    assert (result.stdout, result.stderr) == ("", "note: no event matches\n")
