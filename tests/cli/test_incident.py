@@ -2,7 +2,11 @@
 
 import re
 import shlex
+from datetime import datetime, timedelta
 
+import pytest
+
+from numaledger.cli import sample
 from tests.programs import ROOT, TOKEN, run, serving
 
 PAGE = (ROOT / "docs/incident.md").read_text()
@@ -14,10 +18,19 @@ def pattern(shown):
     return rf"^\s*{'.*'.join(parts)}\s*$"
 
 
-def test_each_command_of_the_guide_prints_what_it_shows():
+class HalfAnHourAgo:
+    @staticmethod
+    def now(zone):
+        return datetime.now(zone) - timedelta(minutes=30)
+
+
+@pytest.mark.parametrize("clock", [datetime, HalfAnHourAgo], ids=["at once", "a slow reader"])
+def test_each_command_of_the_guide_prints_what_it_shows(clock, monkeypatch, tmp_path):
+    monkeypatch.setattr(sample, "datetime", clock)
+    sample.write_sample(db := tmp_path / "sample.db")
     steps = re.findall(r"^\$ numaledger (.*)\n((?:[^$`].*\n)+)", PAGE, re.MULTILINE)
     assert len(steps) == PAGE.count("$ numaledger")
-    with serving(command="demo") as server:
+    with serving("--db", db, command="demo") as server:
         for command, shown in steps:
             result = run(
                 *shlex.split(command), NUMALEDGER_SERVER=server.url, NUMALEDGER_TOKEN=TOKEN
