@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..store.errors import LedgerError
 from ..store.words import count
 from .audits import (
     VERDICTS,
@@ -24,7 +23,7 @@ from .audits import (
 from .exports import format_option, output_option, plain, write_export
 from .history import history_options, print_as_json, print_events
 from .options import Command, json_option, with_date
-from .output import name_of, print_json, print_table, say, warn, when
+from .output import failure_as_json, name_of, print_json, print_table, say, warn, when
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -51,7 +50,7 @@ def on_fleet(command: Command) -> Command:
     @json_option
     @wraps(command)
     def connected(database: str, **options: Any) -> None:
-        try:
+        with failure_as_json(options["as_json"]):
             from ..fleet.database import Database
             from ..fleet.logs import Scope
 
@@ -60,10 +59,6 @@ def on_fleet(command: Command) -> Command:
             parse_period(options)
             with closing(Database(database)) as store, store.current() as connection:
                 command(connection, scope, **options)
-        except LedgerError as error:
-            if options["as_json"]:
-                print_json({"code": error.code, "detail": str(error), "numbers": error.numbers})
-            raise
 
     return connected
 

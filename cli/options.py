@@ -13,8 +13,8 @@ import click
 from click.core import ParameterSource
 
 from ..store.cpuset import CpuSet
-from ..store.errors import Invalid, LedgerError
-from .output import print_json, warn
+from ..store.errors import Invalid
+from .output import failure_as_json, warn
 
 Command = Callable[..., None]
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -82,12 +82,8 @@ def on_node(required: bool = True) -> Callable[[Command], Command]:
             remote = {key: options.pop(key) for key in ("token_file", "ca_file", "plain_http")}
             for key in options.keys() & {"at", "since", "until"}:
                 options[key] = with_date(options[key])
-            try:
+            with failure_as_json(options["as_json"]):
                 command(client=_connect(db, server, required, remote), **options)
-            except LedgerError as error:
-                if options["as_json"]:
-                    print_json({"code": error.code, "detail": str(error), "numbers": error.numbers})
-                raise
 
         return connected
 

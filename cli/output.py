@@ -1,10 +1,13 @@
 """Printing, such that no pod's name or reason can act on the terminal."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import click
+
+from ..store.errors import LedgerError
 
 
 def safe(text: object) -> str:
@@ -26,6 +29,17 @@ def warn(text: object, label: str = "warning") -> None:
 
 def print_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2))
+
+
+@contextmanager
+def failure_as_json(as_json: bool) -> Iterator[None]:
+    """A program that asked for JSON gets a failure's code too, before the message for people."""
+    try:
+        yield
+    except LedgerError as error:
+        if as_json:
+            print_json({"code": error.code, "detail": str(error), "numbers": error.numbers})
+        raise
 
 
 def finish(result: object, dry_run: bool, as_json: bool) -> None:
