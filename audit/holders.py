@@ -10,7 +10,7 @@ from ..store.decisions import Configure, Event
 from ..store.errors import Invalid
 from ..store.filters import touched
 from ..store.ledger import Ledger
-from ..store.replay import fold
+from ..store.folding import fold
 from ..store.selectors import Pod
 from ..store.state import State
 from .walk import commits

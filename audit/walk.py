@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from ..store.decisions import Event
-from ..store.replay import fold
+from ..store.folding import fold
 from ..store.state import State
 
 

@@ -1,7 +1,7 @@
 """Turning a policy's decisions into events: complete each, apply it, and judge the result."""
 
 from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, TypeVar, get_args
 
 from msgspec.structs import replace
@@ -29,12 +29,13 @@ from .request import Request
 from .selectors import Pod
 from .shares import bind_memory, cut_slices
 from .takeback import dissolve, take_back
+from .times import aware
 from .words import cpu_list
 
 E = TypeVar("E", bound=Event)
 G = TypeVar("G", Allocate, Move, Resize)
 MAX_NESTING = 8
-_EVENTS = list[Event]
+_EVENTS, _CHANGES = list[Event], (Move, Resize)
 
 
 def settle(accounts: Accounts, decisions: Sequence[Event], time: datetime) -> list[Event]:
@@ -46,7 +47,7 @@ def settle(accounts: Accounts, decisions: Sequence[Event], time: datetime) -> li
     events: list[Event] = []
     changes: list[Move | Resize] = []
     for decision in _own_copies(decisions):
-        if type(decision) is Move or type(decision) is Resize:
+        if isinstance(decision, _CHANGES):
             changes.append(decision)
             continue
         if changes:
@@ -58,7 +59,7 @@ def settle(accounts: Accounts, decisions: Sequence[Event], time: datetime) -> li
 
 
 def is_change(event: Event) -> bool:
-    return type(event) is Move or type(event) is Resize
+    return isinstance(event, _CHANGES)
 
 
 def _own_copies(decisions: Sequence[Event]) -> list[Event]:
@@ -211,7 +212,7 @@ def _observe(accounts: Accounts, decision: Observe) -> list[Event]:
     if (decision.uid is None) != (decision.code in get_args(NodeCode)):
         codes = ", ".join(get_args(NodeCode))
         raise Invalid(f"an observation has either a pod's UID or one of the codes {codes}")
-    since = decision.since and decision.since.astimezone(UTC)
+    since = decision.since and aware(decision.since)
     # The state keeps the reason, so it cannot be left for the log to fill in.
     event = replace(decision, since=since, pod=None, reason=decision.reason or "as it was found")
     if event.uid is not None:

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -145,25 +145,17 @@ class Database:
             unknown = "; the commit may or may not be there, so look, or retry with the same key"
             raise self._explain(error, unknown) from error
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        self.lock.acquire(self.timeout)
-        try:
-            yield
-        finally:
-            self.lock.release()
+    def locked(self) -> AbstractContextManager[None]:
+        return self.lock.held(self.timeout)
 
     @contextmanager
     def lock_if_free(self) -> Iterator[bool]:
-        try:
-            self.lock.acquire(0)
-        except (Busy, StorageFailed):
-            yield False
-            return
-        try:
-            yield True
-        finally:
-            self.lock.release()
+        with ExitStack() as stack:
+            locked = False
+            with suppress(Busy, StorageFailed):
+                stack.enter_context(self.lock.held(0))
+                locked = True
+            yield locked
 
     def close(self) -> None:
         # The last connection to close writes a checkpoint, which must not race with a writer.

@@ -1,9 +1,8 @@
-"""Threads that append at once share one flush: whichever is first commits for all who wait."""
+"""Threads that append at once share one flush: the first in the queue commits for all of it."""
 
 import threading
 from collections.abc import Callable, Sequence
 from copy import copy
-from dataclasses import dataclass
 from time import monotonic
 
 from .calls import Call, Commit
@@ -11,14 +10,17 @@ from .decisions import Event
 from .errors import LedgerError, StorageFailed
 from .lock import WriteLock
 
-Append = tuple[Call, Sequence[Event]]
-Outcome = Commit | LedgerError
+Outcome = Commit | Exception
 
 
-@dataclass(eq=False)
-class _Waiter:
-    append: Append
+class Append:
+    """One thread's call. While it leads, `followers` are those that it took out of the queue."""
+
     outcome: Outcome | None = None
+    followers: Sequence["Append"] = ()
+
+    def __init__(self, call: Call, decisions: Sequence[Event]) -> None:
+        self.call, self.decisions = call, decisions
 
 
 class Grouping:
@@ -28,56 +30,64 @@ class Grouping:
         self, lock: WriteLock, timeout: float, commit: Callable[[list[Append]], list[Outcome]]
     ) -> None:
         self._lock, self._timeout, self._commit = lock, timeout, commit
-        self._leading, self._changed = threading.Lock(), threading.Condition()
-        self._waiting: list[_Waiter] = []
+        self._queue: list[Append] = []
+        self._changed = threading.Condition()  # A thread that finds no queue never needs it.
 
     def submit(self, append: Append) -> Outcome:
-        since, followers = monotonic(), []
-        if not self._leading.acquire(False) and (outcome := self._follow(_Waiter(append))):
-            return outcome
+        since = monotonic()
         try:
-            self._lock.acquire(self._timeout, since)
-            try:
-                if not self._waiting:
-                    return self._commit([append])[0]
-                with self._changed:
-                    followers, self._waiting = self._waiting, []
-                return self._lead(append, followers)
-            finally:
-                self._lock.release()
+            self._queue.append(append)
+            if self._queue[:1] != [append]:
+                self._wait(append)
+            return append.outcome or self._lock.holding(self._timeout, since, self._lead, append)
         finally:
-            self._leading.release()
-            if followers or self._waiting:
-                with self._changed:
-                    for waiter in followers:
-                        waiter.outcome = waiter.outcome or StorageFailed(
-                            "the thread that was writing this commit was interrupted; "
-                            "it may or may not be there, so look"
-                        )
-                    self._changed.notify_all()
-
-    def _lead(self, append: Append, followers: list[_Waiter]) -> Outcome:
-        try:
-            own, *outcomes = self._commit([append, *(waiter.append for waiter in followers)])
-        except LedgerError as error:
-            own, outcomes = error, [copy(error) for _ in followers]
-        for waiter, outcome in zip(followers, outcomes, strict=True):
-            waiter.outcome = outcome
-        return own
-
-    def _follow(self, waiter: _Waiter) -> Outcome | None:
-        """The outcome that another thread got for us, or None if it is our turn to lead."""
-
-        def is_over() -> object:
-            return self._leading.acquire(False) if waiter in self._waiting else waiter.outcome
-
-        with self._changed:
-            self._waiting.append(waiter)
             try:
-                in_time = self._changed.wait_for(is_over, self._timeout)
-            finally:
-                if passed_over := waiter in self._waiting:
-                    self._waiting.remove(waiter)
-            if passed_over:
-                return None if in_time else self._lock.busy(self._timeout)
-            return self._changed.wait_for(lambda: waiter.outcome)  # It is being flushed.
+                self._leave(append)
+            except BaseException:  # Ctrl-C came just then, and must not leave the queue stuck.
+                self._leave(append)
+                raise
+
+    def _wait(self, append: Append) -> None:
+        """Until this append is first in the queue, or another thread has found its outcome."""
+        queue, changed = self._queue, self._changed
+        with changed:
+            if changed.wait_for(lambda: append.outcome or queue[:1] == [append], self._timeout):
+                return
+            if append in queue:
+                queue.remove(append)
+                raise self._lock.busy(self._timeout)
+            changed.wait_for(lambda: append.outcome)  # It is being flushed.
+
+    def _lead(self, leader: Append) -> Outcome:
+        if len(self._queue) == 1:
+            return self._commit([leader])[0]
+        with self._changed:
+            leader.followers = self._queue[1:]
+            for follower in leader.followers:
+                self._remove(follower)
+        group = [leader, *leader.followers]
+        try:
+            outcomes = self._commit(group)
+        except LedgerError as error:
+            outcomes = [error, *(copy(error) for _ in leader.followers)]
+        for append, outcome in zip(group, outcomes, strict=True):
+            append.outcome = outcome
+        return outcomes[0]
+
+    def _leave(self, append: Append) -> None:
+        self._remove(append)
+        if self._queue or append.followers:
+            with self._changed:
+                for follower in append.followers:
+                    self._remove(follower)
+                    follower.outcome = follower.outcome or StorageFailed(
+                        "the thread that was writing this commit was interrupted; "
+                        "it may or may not be there, so look"
+                    )
+                self._changed.notify_all()
+
+    def _remove(self, append: Append) -> None:
+        try:  # noqa: SIM105 (every append passes here, and `suppress` is slow)
+            self._queue.remove(append)
+        except ValueError:
+            pass

@@ -22,7 +22,8 @@ class History:
         """The stored lines that pass a filter, among those in the log now."""
         wanted, descending = index.probes(chosen), chosen.order == "desc"
         first, last = self.span(chosen.since, chosen.until)
-        if chosen.after is not None and chosen.after < self._log.floor() + descending:
+        floor = self._log.floor() if chosen.after is not None else 0
+        if floor and (chosen.after or 0) < floor + descending:
             raise self._log.pruned(f"what comes after the cursor {chosen.after}")
         reach = MAX_SEQ if wanted or chosen.limit is None else chosen.limit - 1
         if descending:

@@ -6,8 +6,9 @@ spread over the topics by their hash. A collision only makes a search look at an
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 from struct import pack, unpack_from
 from typing import NamedTuple
 from zlib import crc32
@@ -15,12 +16,13 @@ from zlib import crc32
 from .cpuset import bits
 from .decisions import Event
 from .filters import Filter, touched
+from .selectors import Pod
 
 BLOCK = 1024
 # A pod is in few events, so it gets an entry for each: the top of its hash, over the position.
-POD_TOPICS, POSITION = 16, 1023
+POD_TOPICS, POSITION = 16, BLOCK - 1
 # Any other word may be in many, so it gets its whole hash, and then a bit for every event.
-WORD_TOPICS, MASK_BYTES = 32, 128
+WORD_TOPICS, MASK_BYTES = 32, BLOCK // 8
 TOPICS = POD_TOPICS + WORD_TOPICS
 
 
@@ -37,9 +39,12 @@ def probes(chosen: Filter) -> list[Probe]:
     found = [Probe(key * POD_TOPICS >> 32, partial(_search_pods, key)) for key in keys]
     if chosen.kinds:
         found.append(_word_probe(*(f"kind={kind}" for kind in chosen.kinds)))
-    for field in ("cpu", "numa", "namespace", "actor"):
+    for field in ("cpu", "numa", "actor"):
         if (value := getattr(chosen, field)) is not None:
             found.append(_word_probe(f"{field}={value}"))
+    for scoped in (chosen.namespace, chosen.pod if "/" in (chosen.pod or "") else None):
+        if scoped is not None:
+            found.append(_word_probe(_namespace_word(scoped)))
     return found
 
 
@@ -53,7 +58,7 @@ def rows(events: Sequence[Event]) -> list[bytes]:
     cuts = [4 * bisect_left(entries, (topic << 32) // POD_TOPICS) for topic in range(POD_TOPICS)]
 
     topics: list[dict[int, int]] = [defaultdict(int) for _ in range(WORD_TOPICS)]
-    for word, mask in _words(events, [pod and pod.namespace for pod in pods]).items():
+    for word, mask in _words(events, pods).items():
         topics[_word_topic(word)][crc32(word.encode())] |= mask
     return [
         *(packed[start:end] for start, end in zip(cuts, [*cuts[1:], None], strict=True)),
@@ -65,30 +70,46 @@ def rows(events: Sequence[Event]) -> list[bytes]:
     ]
 
 
-def _words(events: Sequence[Event], namespaces: Sequence[object]) -> dict[str, int]:
+def _words(events: Sequence[Event], pods: Sequence[Pod | None]) -> dict[str, int]:
     """Each word with the mask of its events. Those that are alike are gathered first."""
-    alike: dict[tuple[type, str, object], int] = defaultdict(int)
+    alike: dict[tuple[type, str, str], int] = defaultdict(int)
     on_cpus: dict[int, int] = defaultdict(int)
     on_nodes: dict[Sequence[int], int] = defaultdict(int)
     bit = 1
-    for event, namespace in zip(events, namespaces, strict=True):
-        alike[type(event), event.actor, namespace] |= bit
+    for event, pod in zip(events, pods, strict=True):
+        alike[type(event), event.actor, pod.namespace if pod else ""] |= bit
+        if pod and "/" in pod.uid:  # A filter cannot tell it from a namespace and a name.
+            alike[type(event), event.actor, pod.uid] |= bit
         cpus, nodes = touched(event)
         if cpus or nodes:
             on_cpus[cpus] |= bit
             on_nodes[nodes] |= bit
         bit <<= 1
     words: dict[str, int] = defaultdict(int)
-    for (kind, actor, namespace), mask in alike.items():
-        for word in (f"kind={kind.__name__.lower()}", f"actor={actor}", f"namespace={namespace}"):
+    for (kind, actor, scope), mask in alike.items():
+        for word in (f"kind={kind.__name__.lower()}", f"actor={actor}", _namespace_word(scope)):
             words[word] |= mask
-    for cpus, mask in on_cpus.items():
-        for cpu in bits(cpus):
-            words[f"cpu={cpu}"] |= mask
+    words.update(_by_cpu(on_cpus))
     for nodes, mask in on_nodes.items():
         for node in nodes:
             words[f"numa={node}"] |= mask
     return words
+
+
+def _by_cpu(on_cpus: Mapping[int, int]) -> Iterator[tuple[str, int]]:
+    """A pool has many CPUs in few runs, so only the ends of each run are visited."""
+    edges: dict[int, int] = defaultdict(int)
+    for cpus, mask in on_cpus.items():
+        for edge in bits(cpus ^ cpus << 1):
+            edges[edge] ^= mask
+    mask = 0
+    for edge, following in pairwise(sorted(edges)):
+        if mask := mask ^ edges[edge]:
+            yield from ((f"cpu={cpu}", mask) for cpu in range(edge, following))
+
+
+def _namespace_word(text: str) -> str:
+    return f"namespace={text.partition('/')[0]}"
 
 
 def _pod_keys(names: Sequence[str]) -> list[int]:

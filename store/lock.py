@@ -3,15 +3,19 @@
 import fcntl
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import monotonic, sleep
+from typing import TypeVar
 
 from .errors import Busy, StorageFailed
 
 POLL_SECONDS = 0.0003
 TURN_SECONDS = 0.005
+T = TypeVar("T")
+# Whether this thread holds a lock, as `threading.Condition` asks it.
+_is_ours: Callable[[object], bool] = vars(type(threading.RLock()))["_is_owned"]
 
 
 class WriteLock:
@@ -24,34 +28,54 @@ class WriteLock:
 
     def __init__(self, ledger: Path) -> None:
         self._ledger = ledger
-        self._threads, self._thread_turnstile = threading.Lock(), threading.Lock()
+        self._threads, self._thread_turnstile = threading.RLock(), threading.RLock()
         self._files: list[int] = []
         self._turn_ends = 0.0
         self._closed = False
 
-    def acquire(self, timeout: float, since: float = 0) -> None:
-        """The time limit runs from now, or from `since` if the caller has waited already."""
-        now = monotonic()
-        since = since or now
-        in_turn = now < self._turn_ends and self._threads.acquire(False)
+    def holding(self, timeout: float, since: float, work: Callable[..., T], *given: object) -> T:
+        """Call `work` with the lock held. The time limit runs from `since`, by `monotonic`."""
+        if _is_ours(self._threads):
+            raise self._nested()
+        try:
+            self._acquire(timeout, since)
+            return work(*given)
+        finally:
+            try:
+                self._release()
+            except BaseException:  # Ctrl-C came just then, and must not lock the node up.
+                self._release()
+                raise
+
+    @contextmanager
+    def held(self, timeout: float) -> Iterator[None]:
+        """`holding` for a block, where speed matters less."""
+        if _is_ours(self._threads):
+            raise self._nested()
+        try:
+            self._acquire(timeout, monotonic())
+            yield
+        finally:
+            self._release()
+
+    def _acquire(self, timeout: float, since: float) -> None:
+        in_turn = monotonic() < self._turn_ends and self._threads.acquire(False)
         if not in_turn:
             self._wait_for_threads(since, timeout)
-        try:
-            lock, turnstile = self._files or self._open()
-            if not (in_turn and _try(lock)):
+        lock, turnstile = self._files or self._open()
+        if not (in_turn and _try(lock)):
+            try:
                 self._wait(turnstile, since, timeout)
-                try:
-                    self._wait(lock, since, timeout)
-                finally:
-                    fcntl.flock(turnstile, fcntl.LOCK_UN)
-                self._turn_ends = monotonic() + TURN_SECONDS
-        except BaseException:
-            self._threads.release()
-            raise
+                self._wait(lock, since, timeout)
+            finally:
+                fcntl.flock(turnstile, fcntl.LOCK_UN)
+            self._turn_ends = monotonic() + TURN_SECONDS
 
-    def release(self) -> None:
-        fcntl.flock(self._files[0], fcntl.LOCK_UN)
-        self._threads.release()
+    def _release(self) -> None:
+        if _is_ours(self._threads):
+            if self._files:
+                fcntl.flock(self._files[0], fcntl.LOCK_UN)
+            self._threads.release()
 
     @contextmanager
     def closing(self, timeout: float) -> Iterator[None]:
@@ -59,6 +83,8 @@ class WriteLock:
 
         That process has the ledger open, so nothing that we close is the last connection to it.
         """
+        if _is_ours(self._threads):
+            raise self._nested()
         self._wait_for_threads(monotonic(), timeout)
         try:
             with suppress(OSError):  # A file that is no ledger has no lock, and gets none.
@@ -84,19 +110,22 @@ class WriteLock:
         return self._files
 
     def _wait_for_threads(self, since: float, timeout: float) -> None:
-        if not self._thread_turnstile.acquire(timeout=max(0, since + timeout - monotonic())):
-            raise self.busy(timeout)
         try:
-            if not self._threads.acquire(timeout=max(0, since + timeout - monotonic())):
-                raise self.busy(timeout)
+            for lock in self._thread_turnstile, self._threads:
+                if not lock.acquire(timeout=max(0, since + timeout - monotonic())):
+                    raise self.busy(timeout)
         finally:
-            self._thread_turnstile.release()
+            if _is_ours(self._thread_turnstile):
+                self._thread_turnstile.release()
 
     def _wait(self, file: int, since: float, timeout: float) -> None:
         while not _try(file):
             if monotonic() >= since + timeout:
                 raise self.busy(timeout)
             sleep(POLL_SECONDS)
+
+    def _nested(self) -> Busy:
+        return Busy(f"a policy may neither write to {self._ledger.name} nor close it")
 
     def busy(self, timeout: float) -> Busy:
         return Busy(

@@ -26,6 +26,7 @@ from .log import CHUNK, Log
 from .replay import Replayer
 from .signers import known_signers, note_signers
 from .state import State
+from .summaries import Summaries
 
 # Writing to a copy would give one log id two different events under the same seq.
 _READ_ONLY = """
@@ -151,6 +152,7 @@ def _continue(log: Log, lines: Iterable[bytes], how: str, old: Log | None) -> St
     event = replace(config, log_id=str(uuid.uuid4()), fact=False, reason=reason)
     time = max(datetime.now(UTC), accounts.time)
     log.append(chain.seal([event], seq, accounts.head, time, local_user()))
+    Summaries(log).make_all()
     return State(Replayer(log).forward(accounts, seq + 1))
 
 

@@ -1,19 +1,18 @@
 """From the log to the accounts at any seq, by way of snapshots."""
 
-from collections.abc import Sequence
-
 import msgspec
 
 from . import chain, tables
 from .accounts import Accounts, Snapshot
 from .cache import Cache
 from .commit import is_change
-from .decisions import Configure, Event
+from .decisions import Configure
+from .folding import fold, skim
 from .log import Log
 from .records import decoder, to_json
-from .skimming import apply, skim
 
 SNAPSHOT_EVERY = 1024
+SKIM_FROM = 512  # In fewer events, most pods stay.
 
 
 class Replayer:
@@ -45,7 +44,9 @@ class Replayer:
 
     def forward(self, accounts: Accounts, seq: int) -> Accounts:
         """Change these accounts into those at `seq`."""
-        return skim(accounts, self._log.chunks(accounts.seq + 1, seq))
+        if seq - accounts.seq > SKIM_FROM:
+            return skim(accounts, self._log.chunks(accounts.seq + 1, seq))
+        return fold(accounts, list(self._log.events(accounts.seq + 1, seq)))
 
     def end_of_step(self, seq: int) -> int:
         """Moves that took effect together have no state between them."""
@@ -81,9 +82,3 @@ class Replayer:
         except msgspec.DecodeError:
             return None
         return Accounts(snapshot) if snapshot.head.encode() == self._log.hash_at(seq) else None
-
-
-def fold(accounts: Accounts, events: Sequence[Event]) -> Accounts:
-    apply(accounts, events)
-    accounts.advance(events)
-    return accounts

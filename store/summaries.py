@@ -30,10 +30,16 @@ class Summaries:
         if recent and recent[-1].seq + 1 != first:
             recent.clear()
         recent += events
-        for end in range(end_of_block(first), events[-1].seq + 1, index.BLOCK):
-            known = recent[: end + 1 - recent[0].seq]
-            del recent[: len(known)]
-            self._rows.save(self._summarise(end, known))
+        if ends := range(end_of_block(first), events[-1].seq + 1, index.BLOCK):
+            self._recent = [event for event in events if event.seq > ends[-1]]
+            for end in ends:
+                known = [event for event in recent if end - index.BLOCK < event.seq <= end]
+                self._rows.save(self._summarise(end, known))
+
+    def make_all(self) -> None:
+        """Summarise a log that was filled with lines, and that nobody else has open."""
+        for end in range(end_of_block(self._log.floor() + 1), self._log.head() + 1, index.BLOCK):
+            self._rows.save(self._summarise(end, ()))
 
     def last(self) -> int:
         """The end of the latest block if its summary is sound, or 0."""

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
+from time import monotonic
 
 from . import chain
 from .calls import Call, Commit, Policy, Receipt, check_count, decisions_of
 from .commit import settle
 from .decisions import Event
-from .errors import LedgerError, Pruned
+from .errors import Pruned
 from .grouping import Append, Grouping, Outcome
 from .history import History
 from .log import Log
@@ -42,7 +43,7 @@ class Writer:
         if call.dry_run or call.idempotency_key or not self.latest:
             return self.decide(call, _given, decisions)
         check_count(decisions)
-        if isinstance(outcome := self._grouping.submit((call, decisions)), LedgerError):
+        if isinstance(outcome := self._grouping.submit(Append(call, decisions)), Exception):
             raise outcome
         return outcome
 
@@ -54,22 +55,21 @@ class Writer:
             return Commit(*state.preview(decisions), decisions)
         if not self.latest:
             self.caught_up()  # The first load is slow, so it keeps no writer waiting.
-        database, key = self._log.database, call.idempotency_key
-        database.lock.acquire(database.timeout)
-        try:
-            if key and (receipt := self._log.recall(call.actor, key)):
-                call.check_same(receipt, policy, arguments)
-                events = list(self._log.events(receipt.first_seq, receipt.last_seq))
-                return Commit(events, State(self._replayer.at(receipt.last_seq)), events)
-            call.check_fresh(state := self.caught_up(locked=True))
-            rows: list[chain.Row] = []
-            commit = self._draft(state, call, decisions_of(policy, state, arguments), rows)
-            if rows:
-                receipts = call.receipts(policy, arguments, rows[0][0], rows[-1][0])
-                self._store(rows, commit.events, commit.state, receipts)
-            return commit
-        finally:
-            database.lock.release()
+        lock, timeout = self._log.database.lock, self._log.database.timeout
+        return lock.holding(timeout, monotonic(), self._decide, call, policy, arguments)
+
+    def _decide(self, call: Call, policy: Policy, arguments: Sequence[object]) -> Commit:
+        if (key := call.idempotency_key) and (receipt := self._log.recall(call.actor, key)):
+            call.check_same(receipt, policy, arguments)
+            events = list(self._log.events(receipt.first_seq, receipt.last_seq))
+            return Commit(events, State(self._replayer.at(receipt.last_seq)), events)
+        call.check_fresh(state := self.caught_up(locked=True))
+        rows: list[chain.Row] = []
+        commit = self._draft(state, call, decisions_of(policy, state, arguments), rows)
+        if rows:
+            receipts = call.receipts(policy, arguments, rows[0][0], rows[-1][0])
+            self._store(rows, commit.events, commit.state, receipts)
+        return commit
 
     def _append_all(self, appends: list[Append]) -> list[Outcome]:
         """Each is judged on the state that those before it leave, and may fail by itself."""
@@ -77,13 +77,13 @@ class Writer:
         rows: list[chain.Row] = []
         events: list[Event] = []
         outcomes: list[Outcome] = []
-        for call, decisions in appends:
+        for append in appends:
             try:
-                call.check_fresh(state)
-                outcomes.append(commit := self._draft(state, call, decisions, rows))
+                append.call.check_fresh(state)
+                outcomes.append(commit := self._draft(state, append.call, append.decisions, rows))
                 state = commit.state
                 events += commit.events
-            except LedgerError as error:
+            except Exception as error:
                 outcomes.append(error)
         if rows:
             self._store(rows, events, state)

@@ -8,7 +8,7 @@ from random import Random
 from msgspec.structs import replace
 
 from benchmarks.storage.work import BATCH, RESERVED, TOPOLOGY, churn
-from numaledger import Allocate, Event, Ledger, Refuse, Release, State
+from numaledger import Allocate, Event, Ledger, Observe, Refuse, Release, State
 
 ACTORS = ("agent", "agent", "agent", "scaler", "token:ana")
 
@@ -21,7 +21,7 @@ def write_log(path: Path, events: int) -> None:
 
 
 def _days() -> Iterator[Event]:
-    """Each day's pods are new, and one in two hundred is refused before it is placed."""
+    """Each day's pods are new, but for their names in `infra`. A few are refused, or observed."""
     day = list(islice(churn(Random(0)), 5000))
     day += map(Release, State.empty(TOPOLOGY, RESERVED).after(*day).allocations)
     for date in count():
@@ -31,7 +31,10 @@ def _days() -> Iterator[Event]:
             elif isinstance(decision, Allocate):
                 pod = decision.pod
                 pod = replace(pod, uid=f"{date:04}{pod.uid[4:]}", name=f"{pod.name}-{date}")
+                pod = replace(pod, name="postgres-0") if pod.namespace == "infra" else pod
                 request = replace(decision.request, pod=pod)
                 if number % 400 == 399:
                     yield Refuse(request, "no_room", reason="no node has room")
                 yield replace(decision, request=request)
+                if number % 100 == 51:
+                    yield Observe(pod.uid, TOPOLOGY.online, "unpinned")

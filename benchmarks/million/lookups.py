@@ -60,9 +60,10 @@ def _filters(ledger: Ledger) -> Iterator[dict[str, Any]]:
     pod, cpu, elsewhere = middle.pod, min(middle.cpus), middle.numa_nodes[0] ^ 1
     values = [
         *(("kind", kind) for kind in ("allocate", "move", ("refuse", "resize", "reclaim"))),
-        *(("pod", name) for name in (pod.uid, str(pod), "shop/nobody")),
+        *(("pod", name) for name in (pod.uid, str(pod), "shop/postgres-0")),
         *(("name", pod.name), ("namespace", "shop"), ("actor", "scaler")),
         *(("cpu", cpu), ("numa", elsewhere), ("since", middle.time)),
+        *(("until", middle.time), ("after", middle.seq)),
     ]
     for size in range(4):
         yield from (dict(mix) for mix in combinations(values, size) if len(dict(mix)) == size)

@@ -48,6 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
                         rows(contest.title, {name: times[name].wall for name in times})
                         if contest.also:
                             more = {name: getattr(times[name], contest.also) for name in times}
+                            more.pop("etcd put", None)  # Its server's CPU time is not counted.
                             rows(f"{contest.title}, {MEASURES[contest.also]}", more)
         finally:
             gc.unfreeze()

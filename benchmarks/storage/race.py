@@ -52,6 +52,7 @@ def race(contest: Contest, turns: int) -> dict[str, Seconds]:
     """One operation's time: the median over turns, leaving out the first, of a turn's mean.
 
     A median of single operations would hide occasional work, such as snapshots and checkpoints.
+    The wait is the longest in any of those turns.
     """
     watches = {name: Stopwatch() for name in contest.contestants}
     means: dict[str, list[Seconds]] = {name: [] for name in watches}
@@ -71,7 +72,11 @@ def race(contest: Contest, turns: int) -> dict[str, Seconds]:
             order.rotate()
         for name, steps in order:
             check(f"the work that {name} left undone", list(steps), [])
-    return {name: Seconds(*map(median, zip(*means[name][1:], strict=True))) for name in means}
+    columns = {name: zip(*means[name][1:], strict=True) for name in means}
+    return {
+        name: Seconds(median(wall), median(cpu), max(wait))
+        for name, (wall, cpu, wait) in columns.items()
+    }
 
 
 def check(what: str, found: object, expected: object) -> None:

@@ -13,7 +13,7 @@ SOURCED = ["eventsourcing", "eventsourcing, msgpack"]
 ETCD = ["etcd put"] if etcd.PROGRAM else []
 PEERS = {
     "One durable append": [*SOURCED, "bare flush", *ETCD],
-    "One durable append, CPU time": [*SOURCED, "bare flush", *ETCD],
+    "One durable append, CPU time": [*SOURCED, "bare flush"],
     "A batch of 100": [*SOURCED, "bare flush"],
     "`decide(place, ...)`, a dedicated pod": ["two kubelet checkpoints"],
     "32 appends from 16 threads": SOURCED,

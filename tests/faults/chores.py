@@ -5,12 +5,14 @@ result; otherwise all or none, and then that running it again is all that it tak
 """
 
 from contextlib import suppress
+from unittest.mock import patch
 
 from click.testing import CliRunner
 
 from numaledger import Damaged, Ledger, NotALedger
 from numaledger.audit import verify
 from numaledger.cli.main import main
+from numaledger.store import index, pruning, replay
 from tests.faults import writing
 from tests.store.steps import run_sql
 
@@ -60,14 +62,18 @@ class Create(Chore):
 
 
 class Prune(Chore):
+    """In two steps, each with snapshots and summaries to delete."""
+
     UNTIL = 40
 
     def run(self, folder):
         archive = folder / "archives/old.jsonl"
-        command("prune", "--db", folder / "node.db", "--until", self.UNTIL, "-o", archive)
+        with patch.object(pruning, "EVENTS_PER_STEP", 24):
+            command("prune", "--db", folder / "node.db", "--until", self.UNTIL, "-o", archive)
 
     def prepare(self, folder):
-        super().prepare(folder)
+        with patch.object(index, "BLOCK", 16), patch.object(replay, "SNAPSHOT_EVERY", 16):
+            super().prepare(folder)
         (folder / "archives").mkdir()
 
     def is_done(self, folder):

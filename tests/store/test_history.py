@@ -25,7 +25,7 @@ from numaledger import (
     Request,
     Resize,
 )
-from numaledger.store import index, log, replay, summaries
+from numaledger.store import index, log, recovery, replay, summaries
 from numaledger.store.decisions import KINDS
 from numaledger.store.times import parse_moment, parse_time
 from tests.builders import D16, request
@@ -246,3 +246,22 @@ def test_a_search_names_the_damaged_event_and_not_the_one_after_it(ledger):
     run_sql(ledger.path, "UPDATE events SET body = x'00' WHERE seq = 11")
     with pytest.raises(Damaged, match="event 11 is damaged"):
         list(ledger.events(pod="rare"))
+
+
+def test_a_search_for_a_pod_passes_over_its_namesakes_elsewhere(ledger):
+    ledger.append(give("db", "2"), Release("db"))
+    churn(ledger, 8)
+    ledger.append(*[give("db", "2", namespace="other"), Release("db")] * 8)
+    run_sql(ledger.path, "UPDATE events SET body = x'00' WHERE seq BETWEEN 9 AND 24")
+    assert [event.seq for event in ledger.events(pod="shop/db")] == [2, 3]
+
+
+def test_nothing_comes_before_the_first_event(ledger):
+    assert list(ledger.events(order="desc", after=0)) == []
+
+
+def test_a_restored_log_has_its_summaries_from_the_start(ledger, tmp_path):
+    churn(ledger, 20)
+    recovery.restore(tmp_path / "new.db", None, ledger.lines(), "copied")
+    every_row = "SELECT * FROM summaries"
+    assert run_sql(tmp_path / "new.db", every_row) == run_sql(ledger.path, every_row) != []

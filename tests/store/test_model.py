@@ -264,6 +264,7 @@ def folder():
 
 def test_the_store_accepts_exactly_what_the_model_does(folder, monkeypatch):
     monkeypatch.setattr(replay, "SNAPSHOT_EVERY", 3)
+    monkeypatch.setattr(replay, "SKIM_FROM", 2)
     monkeypatch.setattr(index, "BLOCK", 4)
     paths, seen = (folder / f"{number}.db" for number in count()), Counter()
     run_state_machine_as_test(
