@@ -9,8 +9,8 @@ from msgspec import Struct
 from ..store.decisions import Configure, Event
 from ..store.errors import Invalid
 from ..store.filters import touched
-from ..store.ledger import Ledger
 from ..store.folding import fold
+from ..store.ledger import Ledger
 from ..store.selectors import Pod
 from ..store.state import State
 from .walk import commits

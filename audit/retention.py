@@ -16,20 +16,25 @@ from .stretch import bounds
 from .verifying import Evidence, Verified
 
 
-def prune(ledger: Ledger, until: int | datetime, archive: str | PathLike[str]) -> Verified:
+def prune(ledger: Ledger, until: int | datetime, archive: str | PathLike[str]) -> Verified | None:
     """Archive the events up to a moment, check the archive, and only then delete them.
 
-    If it is killed at any point, the same call finishes the job.
+    If it is killed at any point, the same call finishes the job. None if no event is that old.
     """
     archive = Path(archive)
     check_apart(archive)
     if recovery.is_copy(ledger):
         raise Invalid(f"{ledger.path} is a backup or a copy, which stays whole; prune the ledger")
     pruning.sweep(ledger)
-    first, last = ledger.first, bounds(ledger, None, until).closing.seq
+    try:
+        first, last = ledger.first, bounds(ledger, None, until).closing.seq
+    except NotFound:
+        if isinstance(until, datetime):  # The log starts later.
+            return None
+        raise
     if not archive.exists():
         if last < first:
-            raise Invalid(f"there is nothing to prune: the log starts at seq {first}")
+            return None
         with whole_file(archive) as partial:
             save(export(ledger, first, last), partial, archive)
             partial.chmod(0o400)

@@ -29,7 +29,9 @@ def prune(db: Path, until: str, archive: Path, as_json: bool) -> None:
     with Ledger.open(db) as ledger:
         archived = retention.prune(ledger, last, archive)
     if as_json:
-        print_json(plain(archived))
+        print_json(archived and plain(archived))
+    elif not archived:
+        say("No event in the log is that old, so no archive was written")
     else:
         say(f"Moved events {archived.first} to {archived.last} into {archive}")
 

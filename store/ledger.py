@@ -121,7 +121,9 @@ class Ledger:
             if seq := self._history.span(None, aware(moment))[1]:
                 return seq
             start = next(self._log.events(1, 1)).time
-            raise NotFound(f"the log starts at {start}, after {moment}", "unknown_moment")
+            raise NotFound(
+                f"the log starts at {start:%Y-%m-%dT%H:%M:%SZ}, after that time", "unknown_moment"
+            )
         if type(moment) is not int:
             raise Invalid(f"{moment!r} is neither a seq nor a datetime")
         first, head = self.first, self._log.head()

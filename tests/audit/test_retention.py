@@ -163,3 +163,11 @@ def test_a_pruned_logs_export_is_simulated_with_the_pods_that_it_opens_with(old,
     cli("export", "-o", tmp_path / "rest")
     (score,) = json.loads(cli("simulate", tmp_path / "rest", "--json").stdout)["scores"].values()
     assert (score["arrivals"], score["placed"]) == (51, 51)
+
+
+def test_a_scheduled_prune_that_finds_nothing_old_enough_succeeds(old, cli, tmp_path):
+    for until in ("2020-01-01", minute(2), minute(1), minute(2)):
+        done = cli("prune", "--until", until, "-o", archive := tmp_path / "archive")
+        assert archive.exists() == (done.stdout.startswith("Moved events 1 to"))
+        archive.unlink(missing_ok=True)
+    assert done.stdout.startswith("No event in the log is that old")

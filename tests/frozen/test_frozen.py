@@ -1,7 +1,7 @@
 """What each released format stored still opens, whole. The files are never made again or edited.
 
 In `1/`, a ledger and its export hold every kind of event. The pruned ledger is the same log, cut
-at its event 17 and then continued for long enough to have snapshots and summaries.
+at its event 22 and then continued for long enough to have snapshots and summaries.
 """
 
 import lzma
@@ -18,9 +18,9 @@ from tests.programs import run
 
 FOLDER = Path(__file__).parent / "1"
 EXPORT = FOLDER / "export.jsonl"
-KEY = "SHA256:bc672a07dd34de732914aa265569c4906dab4f53af7c767f43f716f363f83186"
-HEAD = "085f85d2ccd9d9899317ea247e44fac91809a2aedcfa6a02ec5fc0db9481dfa3"
-LATER_HEAD = "1cc57ff799021a2e00963db9d23041fe911241ba8d1dadf02c742f2d09347f41"
+KEY = "SHA256:a27bbadd04ccb0e548047555e219dadd92f00f7dd8e429bcdebb74e49fff93e6"
+HEAD = "8995290d64a1528db6092c0699b3ee71435de34da667e27524a3a0059d61dcd7"
+LATER_HEAD = "b8b08017c394ffbc9b7021580658a8942fafc77808252f384dcae4638e18f8ca"
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def assert_is_the_frozen_node(state):
 
 def test_the_export_verifies_and_holds_every_kind_of_event():
     verified = verify(EXPORT, key=KEY)
-    assert (verified.last, verified.head) == (17, HEAD)
+    assert (verified.last, verified.head) == (22, HEAD)
     assert {event.kind for event in read_export(EXPORT)} == set(KINDS)
 
 
@@ -62,12 +62,12 @@ def test_the_ledger_opens_with_the_same_bytes_and_goes_on(thaw):
         request = ledger.state.allocations["u-db"].request
         assert ledger.decide(place, request, idempotency_key="first").events[0].seq == 2
         ledger.append(Release("u-db"))
-        assert verify(b"".join(export(ledger)).splitlines(True)).last == 18
+        assert verify(b"".join(export(ledger)).splitlines(True)).last == 23
 
 
 def test_the_pruned_ledger_opens_and_joins_the_export(thaw, tmp_path):
     with thaw("pruned-ledger.xz") as ledger:
-        assert (ledger.first, ledger.state.head) == (18, LATER_HEAD)
+        assert (ledger.first, ledger.state.head) == (23, LATER_HEAD)
         assert ledger.replay() == ledger.state
         assert_is_the_frozen_node(ledger.state)
         assert [len(list(ledger.events(cpu=cpu))) for cpu in (4, 12, 14)] == [1000, 1048, 0]

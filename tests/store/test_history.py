@@ -66,7 +66,7 @@ def test_times_never_decrease_and_each_finds_the_state_in_force(tmp_path):
             4,
             4,
         ]
-        with pytest.raises(NotFound, match="the log starts at 2027-01-31 12:00"):
+        with pytest.raises(NotFound, match="the log starts at 2027-01-31T12:00:00Z"):
             ledger.state_at(minute(-1))
 
 
