@@ -1,16 +1,20 @@
 """What the agent costs a node: the time that it adds to a container's creation, and its idling.
 
+Also how long a move that another process commits takes to reach the runtime.
+
 The agent is the real one. The API server, the runtime and the cgroups are stand-ins, so that only
 the agent is timed, and a small machine can carry a large node's pods.
 """
 
 import argparse
 import os
+import random
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import quantiles
+from statistics import median, quantiles
 
+from numaledger import CpuSet, Move
 from numaledger.store.shapes import grid
 from tests.cluster.waiting import eventually
 from tests.cluster.workloads import manifest
@@ -31,6 +35,18 @@ def creation_ms(rig: Rig, name: str, cpu: int | None, watched: bool) -> float:
     rig.api.tell("DELETED", rig.api.pods.pop(name))
     eventually(lambda: name not in rig.agent.ledger.state.allocations, "its release")
     return 1000 * rig.runtime.answer_seconds
+
+
+def move_ms(rig: Rig) -> float:
+    """From a commit until the moved container, and every one on the pool, is on its new CPUs."""
+    time.sleep(random.uniform(0.25, 0.5))  # At any point of the agent's tick.
+    ledger, runtime = rig.agent.ledger, rig.runtime
+    state = ledger.append(Move("mover", CpuSet(sorted(ledger.state.free)[:2]))).state
+    committed = time.perf_counter()
+    for uid in [*runtime.containers]:
+        while runtime.setting(uid) != str(state.cpus_of(uid)):
+            time.sleep(0.002)
+    return 1000 * (time.perf_counter() - committed)
 
 
 def cpu_seconds(pid: int) -> float:
@@ -55,7 +71,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         "--pods", type=int, default=250, help="running throughout; 1 in 10 is dedicated"
     )
     parser.add_argument("--creations", type=int, default=200, help="timed in each case")
-    parser.add_argument("--idle-seconds", type=float, default=60, help="0 times only creations")
+    parser.add_argument("--moves", type=int, default=20, help="timed after the creations")
+    parser.add_argument("--idle-seconds", type=float, default=60, help="0 skips the idling")
     given = parser.parse_args(arguments)
     with Rig(MACHINE) as rig:
         for number in range(given.pods):
@@ -78,6 +95,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
             ]
             centiles = quantiles(times, n=100, method="inclusive")
             print(f"| {title} | {centiles[49]:.2f} | {centiles[98]:.2f} |")
+        rig.run_pod("mover", 2)
+        if times := [move_ms(rig) for _ in range(given.moves)]:
+            figures = f"median {median(times):.0f} ms, longest {max(times):.0f} ms"
+            print(f"\nA move by another process reaches every container: {figures}")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from ..kube.heartbeat import last_heartbeat, sole_agent
+from ..kube.heartbeat import Heartbeat, last_heartbeat, sole_agent
 from ..store.cpuset import CpuSet
 from ..store.errors import LedgerError
 from ..store.words import count
@@ -88,13 +88,15 @@ def unpin(db: Path, nri_socket: Path, cgroup_root: Path, kubelet_dir: Path) -> N
     """Give every running container all CPUs again. Stop the enforcing agent first."""
     from ..kube.cgroups import Cgroups
     from ..kube.checkpoint import manages_memory, read_checkpoint
-    from ..kube.unpinning import unpin_all, withdraw
+    from ..kube.unpinning import restore_pod_quotas, unpin_all, withdraw
     from ..store.ledger import Ledger
 
     if read_checkpoint(kubelet_dir).policy != "none":
         raise LedgerError("the pins on this node are the kubelet's, so they are left as they are")
     with sole_agent(db):
-        changed = unpin_all(nri_socket, Cgroups(cgroup_root), not manages_memory(kubelet_dir))
+        cgroups, limits = Cgroups(cgroup_root), (last_heartbeat(db) or Heartbeat()).limits
+        changed = unpin_all(nri_socket, cgroups, not manages_memory(kubelet_dir), limits)
+        restore_pod_quotas(cgroups, limits)
         say(f"Unpinned {count(changed, 'container')}")
         with Ledger.open(db) as ledger:
             ledger.decide(withdraw)

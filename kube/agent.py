@@ -21,9 +21,10 @@ from .checkpoint import check_not_static, inspect_checkpoint, manages_memory
 from .client import ApiClient
 from .containers import Containers
 from .following import Follower
-from .heartbeat import Heartbeat
+from .heartbeat import Heartbeat, last_heartbeat
 from .inbox import Arrival, Inbox
 from .machine import Machine
+from .pins import Limits
 from .placing import without_reclaim
 from .plugin import Plugin
 from .presence import Presence
@@ -57,7 +58,11 @@ class Agent:
         self._cgroups = Cgroups(options.cgroup_root)
         wake = self._inbox.wake
         self._follower = Follower(api, options.node, options.privileged_namespace, wake)
-        self._containers = Containers(self._state, self._cgroups, options.enforce, self._limit)
+        self._books, self._presence = Books(ledger), Presence(ledger)
+        self._told_limits = (last_heartbeat(ledger.path) or Heartbeat()).limits
+        self._containers = Containers(
+            self._state, self._cgroups, options.enforce, self._limits, self._books.were_dedicated
+        )
         self._plugin = Plugin(options.nri_socket, self._containers, self._admit, wake)
         self._reporter = Reporter(
             api,
@@ -66,7 +71,6 @@ class Agent:
             policy=options.policy,
             privileged=options.privileged_namespace,
         )
-        self._books, self._presence = Books(ledger), Presence(ledger)
         self._usage = Usage(self._cgroups)
         self._trouble = self._bad_checkpoint = ""
         self._has_stale_pools = not options.reclaim
@@ -99,13 +103,14 @@ class Agent:
             news, arrival = self._inbox.take(TICK_SECONDS)
             if arrival:
                 self._place(arrival, alone=not (news or self._has_work()))
-            elif sweep := time.monotonic() - swept >= SWEEP_SECONDS:
+            # A sweep gives way to the runtime, but not for long: it is also the heartbeat.
+            if time.monotonic() - swept >= SWEEP_SECONDS + (TICK_SECONDS if arrival else 0):
                 swept, seen = time.monotonic(), self._state()
-                self._pass(sweep)
-            elif news or owed or self._state() is not seen or self._has_work():
+                self._pass(sweep=True)
+            elif not arrival and (news or owed or self._state() is not seen or self._has_work()):
                 seen = self._state()
-                self._pass(sweep)
-            else:
+                self._pass(sweep=False)
+            elif not arrival:
                 self._review()
             owed = bool(arrival)
 
@@ -123,10 +128,10 @@ class Agent:
     def _place(self, arrival: Arrival, alone: bool) -> None:
         """The runtime is waiting, so all else that can wait is left to the next pass."""
         claim = self._follower.known.claims.get(uid := arrival.pod.uid)
-        with self._containers.lock:
-            alone &= uid not in self._containers.runtime_pods()
+        state = self._state()
+        alone &= uid not in self._containers.started and not self._books.has_queue(state)
         with self._writing(arrival):
-            if not (alone and claim) or claim.finished or uid in self._state().allocations:
+            if not (alone and claim) or claim.finished or uid in state.allocations:
                 self._write(self._look(sweep=False)._replace(arriving=arrival.pod), sweep=False)
             else:
                 self._books.place(claim, self._policy)
@@ -147,8 +152,9 @@ class Agent:
             containers.listed(one for claim in known.claims.values() for one in claim.running)
             containers.review(everything=sweep)
             runtime, running = containers.runtime_pods(), containers.running()
+            started = frozenset(containers.started)
         has_processes = self._cgroups.is_populated if self._cgroups.top else runtime.__contains__
-        return Sight(known, runtime, running, has_processes)
+        return Sight(known, runtime, running, has_processes, started)
 
     def _write(self, sight: Sight, sweep: bool) -> None:
         options, containers = self._options, self._containers
@@ -170,7 +176,7 @@ class Agent:
             if checkpoint:
                 self._books.record(sight, checkpoint)
         if sweep and options.reclaim:
-            usage = self._usage.sample(sight.running)
+            usage = self._usage.sample(self._state().allocations)
             if usage is not None and reclaim(self._state(), usage):
                 self._ledger.decide(reclaim, usage)
         connected = containers.obstacle == ""
@@ -191,11 +197,15 @@ class Agent:
                 **dict.fromkeys(started + self._books.leavers, EMPTY),
                 **containers.running(),
             }
+            lifted = containers.lifted_pods()
+        lifted |= self._told_limits.keys() & self._last_state.allocations.keys()
+        self._told_limits = {uid: self._limits(uid) for uid in lifted}
         problems = (
             follower.problem, containers.obstacle, containers.problem, self._trouble,
             self._no_cgroups(), self._bad_checkpoint,
         )  # fmt: skip
-        self._presence.tell(Heartbeat(running, tuple(filter(None, problems)), follower.contact))
+        told = tuple(filter(None, problems))
+        self._presence.tell(Heartbeat(running, told, follower.contact, limits=self._told_limits))
 
     def _admit(self, pod: Pod, seconds: float) -> bool:
         """In the runtime's thread. Most pods were placed when the API server told of them."""
@@ -203,14 +213,18 @@ class Agent:
             deadline = time.monotonic() + seconds
             self._follower.fetch(pod, min(FETCH_SECONDS, seconds / 2))
             self._inbox.ask(pod, deadline - time.monotonic())
-            if cause := self._books.blocked.get(pod.uid):
-                raise Refused(cause)
         claim = self._follower.known.claims.get(pod.uid)
-        return bool(claim and claim.required and not claim.started)
+        started = self._containers.started
+        insists = bool(claim and claim.required and not claim.given(started).started)
+        cause = self._books.blocked.get(pod.uid)
+        if insists and cause and pod.uid not in self._state().allocations:
+            raise Refused(cause)
+        return insists
 
-    def _limit(self, uid: str) -> int:
+    def _limits(self, uid: str) -> Limits:
+        """The last that the kubelet is known to have accepted."""
         claim = self._follower.known.claims.get(uid)
-        return claim.limit_millicpus if claim and not claim.resizing else 0
+        return claim.limits if claim and not claim.resizing else self._told_limits.get(uid, EMPTY)
 
     def _state(self) -> State:
         """A ledger that cannot be read leaves the last decisions in force."""

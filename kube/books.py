@@ -1,13 +1,14 @@
 """Bringing the ledger into line with the node's pods, in one commit for each pod."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from ..store.calls import Policy
 from ..store.cpuset import NO_CPUS, CpuSet
-from ..store.decisions import Allocate, Event, Observe, Reclaim, Release, Resize
-from ..store.errors import Busy, Damaged, Refused, StorageFailed
+from ..store.decisions import Allocate, Event, Move, Observe, Reclaim, Release, Resize
+from ..store.errors import Busy, Damaged, LedgerError, Refused, StorageFailed
 from ..store.ledger import Ledger
 from ..store.selectors import Pod
 from ..store.state import State
@@ -17,6 +18,7 @@ from .claims import Claim, unfetched
 from .following import Known
 from .placing import admit, awaits_resize, follow_resize, is_degraded, size_of
 
+GRANTS = 64  # How far back to look for the CPUs that a container was found on.
 log = logging.getLogger(__name__)
 
 
@@ -27,6 +29,7 @@ class Sight(NamedTuple):
     runtime: Mapping[str, Pod]
     running: Mapping[str, Mapping[str, CpuSet]]
     has_processes: Callable[[str], bool]
+    started: Collection[str] = ()
     arriving: Pod | None = None  # The runtime is waiting to create a container of it.
 
 
@@ -56,12 +59,26 @@ class Books:
             if unplaced and keep(state, claim, found):
                 state = self._attempt(keep, claim, found)
         for claim in claims:
-            claim = claim._replace(started=claim.started or claim.pod.uid in sight.runtime)
+            claim = claim.given(sight.started)
             unplaced = _wants_placing(state, claim) or self._was_only_recorded(state, claim)
             if not unplaced and self._was_resized(state, claim):
                 state = self._attempt(follow_resize, claim)
             if unplaced or self._is_overdrawn(state, claim):
                 state = self._attempt(admit, claim, policy, self.leavers)
+
+    def has_queue(self, state: State) -> bool:
+        """Whether any pod waits for CPUs, and so comes before a new one."""
+        return bool(self.blocked) or any("" in findings for findings in state.observed.values())
+
+    def were_dedicated(self, uid: str, cpus: CpuSet) -> bool:
+        """Whether one of the pod's last grants had all of these. Any thread may ask."""
+        with suppress(LedgerError):
+            kinds = ("allocate", "resize", "move")
+            return any(
+                isinstance(grant, Allocate | Resize | Move) and cpus <= grant.cpus
+                for grant in self._ledger.events(pod=uid, kind=kinds, order="desc", limit=GRANTS)
+            )
+        return False
 
     def place(self, claim: Claim, policy: Policy) -> None:
         """What `enforce` comes to if the only change is a new pod, none of which runs yet."""

@@ -4,11 +4,10 @@ import os
 from pathlib import Path
 
 from ..store.cpuset import NO_CPUS, CpuSet
-from .pins import NO_QUOTA, Pin
+from .pins import NO_QUOTA, Pin, quota_of
 
 TOPS = ("kubepods", "kubepods.slice", "*/kubepods", "*/*kubepods.slice")
 CONTAINERS = ("{}", "cri-containerd-{}.scope", "crio-{}.scope", "crio-{}")
-MIN_QUOTA = 1000  # Microseconds. The kernel takes no less.
 V1 = {
     "cpus": "cpuset/{}/cpuset.effective_cpus",
     "mems": "cpuset/{}/cpuset.effective_mems",
@@ -92,7 +91,7 @@ class Cgroups:
     def restore_quota(self, uid: str, millicpus: int) -> None:
         pod = self.pod(uid)
         if pod and self._quota(pod) == NO_QUOTA and (period := self._text("period", pod)):
-            quota = max(MIN_QUOTA, millicpus * int(period.split()[-1]) // 1000)
+            quota = quota_of(millicpus, int(period.split()[-1]))
             (self.root / self._files["quota"].format(pod)).write_text(str(quota))
 
     def _quota(self, cgroup: str) -> int:

@@ -12,10 +12,11 @@ from ..pods.pod import MIRROR, Manifest, identify, read_pod
 from ..pods.sizing import dedicated_set, memory_limit, to_cpus
 from ..store import request as requests
 from ..store.errors import Invalid, LedgerError, Refused
+from ..store.records import EMPTY
 from ..store.request import Request
 from ..store.selectors import Pod, Term
 from .client import Json
-from .pins import Container
+from .pins import Container, Limits
 
 CRITICAL_PRIORITY = 2_000_000_000
 STATUSES = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
@@ -35,11 +36,15 @@ class Claim(NamedTuple):
     finished: bool = False
     resizing: bool = False  # The kubelet has yet to accept its new size.
     ceiling_millicpus: int | None = None  # The request that the kubelet accepted, if it is a limit.
-    limit_millicpus: int = 0  # What the kubelet limits the whole pod to, if anything.
+    limits: Limits = EMPTY
 
     @property
     def pod(self) -> Pod:
         return self.pooled.pod
+
+    def given(self, started: Collection[str]) -> "Claim":
+        """A pod has also started if the runtime says so, for its status may be stale."""
+        return self._replace(started=True) if self.pod.uid in started else self
 
     def may_have(self, request: Request) -> bool:
         """Whether the pod has paid for that many dedicated CPUs."""
@@ -74,7 +79,7 @@ def read_claim(document: Json, privileged: Collection[str] = ()) -> Claim:
             pooled=Request(pod, to_cpus(sized.request("cpu")), "shared").checked(),
             whole_cpus=bool(dedicated_set(sized)),
             containers=tuple(_as_shared(sized)),
-            limit_millicpus=_limit(sized, document),
+            limits=_limits(sized, document),
         )
         manifest = read_pod({"metadata": document["metadata"], "spec": document.get("spec")})
         request = to_request({**document, "status": None})
@@ -92,11 +97,12 @@ def overhead(document: Json, resource: str) -> int:
     return round(parse_quantity((document["spec"].get("overhead") or {}).get(resource, 0)) * 1000)
 
 
-def _limit(manifest: Manifest, document: Json) -> int:
-    limit = manifest.pod_resources.limit("cpu")
-    if not limit and all(own.limit("cpu") for own in manifest.resources.values()):
-        limit = manifest.peak(lambda own: own.limit("cpu"))
-    return limit and limit + overhead(document, "cpu")
+def _limits(manifest: Manifest, document: Json) -> Limits:
+    whole = manifest.pod_resources.limit("cpu")
+    limits = {name: own.limit("cpu") or whole for name, own in manifest.resources.items()}
+    if not whole and all(limits.values()):
+        whole = manifest.peak(lambda own: own.limit("cpu"))
+    return {**limits, "": whole and whole + overhead(document, "cpu")}
 
 
 def _identity(metadata: Json) -> Pod:

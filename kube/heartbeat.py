@@ -28,6 +28,7 @@ class Heartbeat(msgspec.Struct, frozen=True, omit_defaults=True):
     unrecorded_since: datetime | None = None
     stopped: bool = False
     time: datetime = NEVER
+    limits: Mapping[str, Mapping[str, int]] = EMPTY  # Of pods whose quotas it lifted, for `unpin`.
 
     @property
     def alive(self) -> bool:

@@ -1,5 +1,6 @@
 """A container, and the cgroup settings that the decisions mean for it."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ from ..store.selectors import Pod
 from ..store.state import State
 
 NO_QUOTA = -1
+MIN_QUOTA = 1000  # Microseconds. The kernel takes no less.
+Limits = Mapping[str, int]  # The kubelet's, in millicpus, by container and "" for the whole pod.
 
 
 class Container(NamedTuple):
@@ -19,6 +22,12 @@ class Container(NamedTuple):
     since: datetime | None = None
     quota: int = 0
     lifted: bool = False  # The runtime has it without that quota.
+    period: int = 0
+
+    def quota_under(self, limits: Limits) -> int:
+        """The kubelet's quota, which the runtime forgets once it has been lifted."""
+        limit = limits.get(self.name)
+        return self.quota or (quota_of(limit, self.period) if limit and self.period else 0)
 
 
 class Pin(NamedTuple):
@@ -28,6 +37,10 @@ class Pin(NamedTuple):
     mems: CpuSet = NO_CPUS
     quota: int = 0
 
+    @property
+    def is_dedicated(self) -> bool:
+        return self.quota == NO_QUOTA
+
     def holds_in(self, found: "Pin") -> bool:
         return (
             self.cpus.mask in (0, found.cpus.mask)
@@ -36,11 +49,8 @@ class Pin(NamedTuple):
         )
 
 
-def kept_off(pin: Pin, taken: CpuSet, pool: CpuSet) -> Pin:
-    """The rest of `pin`, or else of the shared pool. With no CPU left at all, it has to share."""
-    if rest := pin.cpus - taken:
-        return pin._replace(cpus=rest)
-    return Pin(pool - taken, pin.mems) if pool - taken else pin
+def quota_of(millicpus: int, period: int) -> int:
+    return max(MIN_QUOTA, millicpus * period // 1000)
 
 
 def pin_for(state: State, container: Container) -> Pin:

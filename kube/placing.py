@@ -32,7 +32,8 @@ def admit(state: State, claim: Claim, policy: Policy, leavers: Sequence[str] = (
     if refusal and claim.required and not (held or claim.started):
         return refusal
     if held and held.request == claim.pooled and is_degraded(state, uid):
-        return []
+        is_new = cause != _shortfall(state, uid)  # The last one may name a pod that has left.
+        return [Observe(uid, None, "degraded", reason=cause)] if is_new else []
     pooled = Allocate(claim.pooled, managed=True, fact=True, reason="it cannot have more for now")
     return [*leaving, *refusal, pooled, Observe(uid, None, "degraded", reason=cause)]
 

@@ -133,4 +133,5 @@ def container_of(pod: Any, container: Any, since: datetime | None = None) -> Con
         quota = cpu.shares.value * cpu.period.value // SHARES_PER_CPU
     labels = {one.key: one.value for one in pod.labels if not one.key.startswith("io.kubernetes.")}
     identity = Pod(pod.uid, pod.namespace, pod.name, labels)
-    return Container(container.id, identity, container.name, since, max(0, quota), lifted)
+    quota, period = max(0, quota), cpu.period.value
+    return Container(container.id, identity, container.name, since, quota, lifted, period)

@@ -1,6 +1,7 @@
 """Undoing enforcement, so that the agent can be removed from a node."""
 
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +10,19 @@ from msgspec.structs import replace
 from ..store.cpuset import NO_CPUS
 from ..store.decisions import Event, Reclaim, Release
 from ..store.errors import Invalid, LedgerError
+from ..store.records import EMPTY
 from ..store.state import State
 from . import nri
 from .cgroups import Cgroups
-from .pins import NO_QUOTA, Container, Pin
+from .pins import Container, Limits, Pin
 from .plugin import container_of
 
 LIMIT_SECONDS = 60
 
 
-def unpin_all(socket: Path, cgroups: Cgroups, memory_too: bool) -> int:
+def unpin_all(
+    socket: Path, cgroups: Cgroups, memory_too: bool, limits: Mapping[str, Limits]
+) -> int:
     """Give each container all CPUs and its quota back, and count those that changed."""
     everything, pins = cgroups.allowed(), dict[str, tuple[Container, Pin]]()
     if not everything.cpus:
@@ -31,7 +35,8 @@ def unpin_all(socket: Path, cgroups: Cgroups, memory_too: bool) -> int:
             if one.state != nri.STOPPED and one.pod_id in pods:
                 container = container_of(pods[one.pod_id], one)
                 mems = everything.mems if cpu.mems and memory_too else NO_CPUS
-                quota = container.quota if cpu.quota.value == NO_QUOTA else 0
+                own = limits.get(container.pod.uid, EMPTY)
+                quota = container.quota_under(own) if container.lifted else 0
                 if not _holds(cgroups, container, pin := Pin(everything.cpus, mems, quota)):
                     pins[one.id] = container, pin
         return {container_id: pin for container_id, (_, pin) in pins.items()}
@@ -48,6 +53,17 @@ def unpin_all(socket: Path, cgroups: Cgroups, memory_too: bool) -> int:
             )
         time.sleep(0.1)
     return len(pins)
+
+
+def restore_pod_quotas(cgroups: Cgroups, limits: Mapping[str, Limits]) -> None:
+    for uid, own in limits.items():
+        try:
+            if limit := own.get(""):
+                cgroups.restore_quota(uid, limit)
+        except FileNotFoundError:
+            pass  # The pod has just gone.
+        except OSError as error:
+            raise LedgerError(f"cannot restore pods' own CFS quotas: {error}") from None
 
 
 def withdraw(state: State) -> list[Event]:

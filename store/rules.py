@@ -202,8 +202,10 @@ def degradations(
         for node, code, broken in breaches(accounts, allocation, rivals):
             if code != "affinity":
                 yield f"on node {node}, {broken}"
-    for finding in accounts.observed.get(allocation.pod.uid, {}).values():
-        if finding.code == "degraded":
+    for container, finding in accounts.observed.get(allocation.pod.uid, {}).items():
+        if finding.code == "degraded" and container:
+            yield f"{allocation.pod} is kept off CPUs for now: {finding.reason}"
+        elif finding.code == "degraded":
             has = "keeps the CPUs that it has" if allocation.cpus else "runs on the shared pool"
             yield f"{allocation.pod} {has} for now: {finding.reason}"
     if allocation.qos == "shared":

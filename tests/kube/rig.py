@@ -1,6 +1,7 @@
 """The real agent between stand-ins, on a machine of any shape."""
 
 import subprocess
+import sys
 from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,11 +13,21 @@ from tests.kube.stand_ins import Api, Runtime
 from tests.machines import write_sysfs
 from tests.programs import ROOT, environment
 
+HURRIED = """
+from datetime import timedelta
+from numaledger.cli.main import main
+from numaledger.kube import agent, tracks
+agent.SWEEP_SECONDS, tracks.GRACE = 0.3, timedelta(seconds=1)
+main()
+"""
+
 
 class Rig(ExitStack):
-    def __init__(self, topology, *options):
+    """A `hurried` agent sweeps, and gives up on an update, sooner."""
+
+    def __init__(self, topology, *options, hurried=False):
         super().__init__()
-        self._topology, self._options = topology, options
+        self._topology, self._options, self._hurried = topology, options, hurried
 
     def __enter__(self):
         self.folder = folder = Path(self.enter_context(TemporaryDirectory()))
@@ -41,6 +52,13 @@ class Rig(ExitStack):
         self.agent.healthy()
         eventually(lambda: self.api.watches[watches:], "a watch")
 
+    def sweep(self):
+        """Wait for two sweeps, each of which shows by what it makes of the kubelet's file."""
+        (self.folder / "cpu_manager_state").write_text("{")
+        eventually(lambda: "cannot read" in str(self.agent.enforcement["problems"]), "a sweep")
+        (self.folder / "cpu_manager_state").write_text('{"policyName": "none"}')
+        self.agent.healthy()
+
     def schedule(self, name, cpu=None, **fields):
         """Tell the agent of a pod, and wait for its allocation."""
         self.api.tell("ADDED", self.api.add(manifest(name, cpu, **fields)))
@@ -52,6 +70,8 @@ class Rig(ExitStack):
         return self.agent.shows(name, "applied")
 
     def start(self, *command, **variables):
+        if self._hurried:
+            command = (sys.executable, "-c", HURRIED, *command[1:])
         with (self.folder / "agent.log").open("a") as log:
             options = {"env": environment(**variables), "cwd": ROOT, "stdout": log, "stderr": log}
             return subprocess.Popen([*map(str, command)], **options)

@@ -94,6 +94,7 @@ class Runtime:
     def __init__(self, folder, cpus):
         self.socket, self.cgroups, self._cpus = folder / "nri.sock", folder / "cgroup", cpus
         self.containers, self.written, self.applies = {}, [], True
+        self.stuck = set()  # The containers whose updates fail.
         self._streams, self._lock, self._plugin = count(1, 2), threading.Lock(), None
         self._write("", {"cgroup.controllers": ""})
         self._write("kubepods", {"cpuset.cpus.effective": cpus, "cpuset.mems.effective": "0-1"})
@@ -122,7 +123,8 @@ class Runtime:
             self.containers[change.container.id] = change
             self._set(change.container.id, created.adjust.linux.resources.cpu)
             self.call("StateChange", messages.StateChange(event=7))
-        return created.adjust.linux.resources.cpu.cpus
+        self.adjusted = created.adjust.linux.resources.cpu
+        return self.adjusted.cpus
 
     def stop(self, container_id):
         with self._lock:
@@ -175,7 +177,8 @@ class Runtime:
     def _update(self, updates):
         for update in updates:
             self.written.append(update.container_id)
-            if self.applies and update.container_id in self.containers:
+            works = self.applies and update.container_id not in self.stuck
+            if works and update.container_id in self.containers:
                 self._set(update.container_id, update.linux.resources.cpu)
 
     def _set(self, container_id, cpu):

@@ -140,7 +140,7 @@ def test_a_required_anti_affinity_must_name_a_value(operator, required):
 @pytest.mark.parametrize(("cpu", "limit"), [(2, 2250), (None, 0)])
 def test_a_runtime_s_overhead_is_in_the_pod_s_quota_and_wins_it_no_cpu(cpu, limit):
     pod = claim("db", cpu, overhead={"cpu": "250m"})
-    assert (pod.limit_millicpus, pod.request.cpus) == (limit, cpu or 0)
+    assert (pod.limits[""], pod.request.cpus) == (limit, cpu or 0)
 
 
 def test_no_more_memory_is_bound_than_is_requested():

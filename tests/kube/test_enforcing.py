@@ -26,6 +26,10 @@ REST = ALL - OWN
 MACHINE = Topology.from_sysfs("/sys")
 (HOME,) = MACHINE.nodes_of(OWN)
 ENFORCE = ("--enforce", "--reserved", MACHINE.online - OWN)
+BURSTABLE = {
+    "resources": {"limits": {"cpu": "1"}},
+    "annotations": {"numaledger/qos": "dedicated"},
+}
 
 
 @pytest.fixture(scope="module")
@@ -153,6 +157,11 @@ def test_only_a_pod_that_required_a_placement_is_kept_from_starting(node, agent)
     node.create_pod(manifest("strict", cpu=1, annotations={"numaledger/numa": "single"}))
     eventually(lambda: "numaledger: default/strict needs" in node.kubectl("describe", "pod/strict"))
     node.delete_pod("strict")
+    critical = {"priorityClassName": "system-node-critical", "priority": 2_000_001_000}
+    node.run_pod(manifest("vital", cpu=1, annotations={"numaledger/numa": "single"}, **critical))
+    assert (node.first_saw("vital").cpus, len(agent.allocation("vital")["degraded"])) == (REST, 1)
+    node.delete_pod("vital")
+    agent.released("vital")
     node.run_pod(manifest("plain", cpu=1))
     assert node.first_saw("plain").cpus == REST
     assert "runs on the shared pool for now" in agent.allocation("plain")["degraded"][0]
@@ -222,8 +231,9 @@ def test_a_pod_that_requires_a_force_deleted_one_s_cpus_waits_for_its_processes(
     ]  # fmt: skip
 
 
-def test_a_pod_that_is_degraded_gets_its_own_quota_back(node, agent):
-    node.run_pod(manifest("db", cpu=1))
+@pytest.mark.parametrize("fields", [{"cpu": 1}, BURSTABLE], ids=["guaranteed", "burstable"])
+def test_a_pod_that_is_degraded_gets_its_own_quota_back(node, agent, fields):
+    node.run_pod(manifest("db", **fields))
     eventually(lambda: quotas(node, "db") == [None, None], "the quotas to be lifted")
     agent.stop()
     uid = agent.allocation("db")["pod"]["uid"]
@@ -241,7 +251,7 @@ def test_a_pod_s_usage_is_read_from_its_cgroup(node, agent):
 
 
 def test_unpin_gives_every_container_all_cpus_and_its_quota(node, agent):
-    node.run_pod(manifest("db", cpu=1))
+    node.run_pod(manifest("db", **BURSTABLE))
     agent.shows("db", "applied")
     refused = node.run("numaledger", "unpin", "--db", agent.db, check=False)
     assert (refused.returncode, "stop it first" in refused.stderr) == (1, True)
@@ -249,7 +259,7 @@ def test_unpin_gives_every_container_all_cpus_and_its_quota(node, agent):
     assert node.run("numaledger", "agent-alive", "--db", agent.db, check=False).returncode == 1
     assert "Unpinned 2 containers" in node.run("numaledger", "unpin", "--db", agent.db).stdout
     assert [node.allowed_now(name).cpus for name in ("db", "web")] == [ALL, ALL]
-    assert quotas(node, "db")[0] == 100000
+    assert quotas(node, "db") == [100000, 100000]
     state = agent.ledger.state
     assert (state.config.mode, state.watched, len(state.allocations)) == ("", False, 0)
     agent.start()

@@ -6,12 +6,14 @@ import time
 
 import pytest
 
-from numaledger import CpuSet, Move, Reclaim, Refused
+from numaledger import CpuSet, Move, Reclaim, Refused, Release
 from numaledger.kube import messages
+from numaledger.kube.heartbeat import last_heartbeat
 from tests.builders import D16
 from tests.cluster.waiting import eventually
 from tests.cluster.workloads import manifest
 from tests.kube.rig import Rig
+from tests.store.steps import give
 
 NRI_LIMIT_SECONDS = 2
 
@@ -49,6 +51,33 @@ def test_cpus_that_the_kernel_would_refuse_are_left_out_and_no_empty_set_is_sent
     rig.agent.ledger.append(Move("a", CpuSet("4,12")))
     eventually(lambda: "does not allow CPUs 4,12" in rig.agent.allocation("a")["actual"]["error"])
     assert (rig.runtime.setting("a"), rig.runtime.written) == ("1", [])
+
+
+def test_a_container_with_none_of_its_cpus_allowed_starts_on_the_pool_with_its_quota(rig):
+    (rig.runtime.cgroups / "kubepods/cpuset.cpus.effective").write_text("0,2-8,10-15")
+    assert rig.schedule("a", 2)["cpus"] == "1,9"
+    assert (rig.runtime.start("a"), rig.runtime.adjusted.quota.value) == ("0,2-8,10-15", 0)
+
+
+def test_a_pod_that_is_fetched_does_not_overtake_one_that_is_degraded(rig):
+    rig.agent.ledger.append(give("squatter", "1-7,9-15"))
+    rig.run_pod("waiting", 8)
+    rig.api.add(manifest("new", 8))
+    time.sleep(0.6)  # Only an agent with nothing else to do takes the short way.
+    rig.agent.ledger.append(Release("squatter"))
+    rig.runtime.start("new")
+    assert [rig.agent.allocation(n)["qos"] for n in ("waiting", "new")] == ["dedicated", "shared"]
+
+
+def test_a_stream_of_arrivals_does_not_keep_the_agent_from_sweeping():
+    with Rig(D16, hurried=True) as rig:
+        (rig.folder / "cpu_manager_state").write_text("{")
+        for number in range(2000):
+            rig.api.add(manifest(f"job-{number}"))
+            rig.runtime.start(f"job-{number}")
+            if last_heartbeat(rig.agent.db).problems:
+                break
+        assert "cannot read" in last_heartbeat(rig.agent.db).problems[0]
 
 
 def test_a_pod_that_is_fetched_waits_for_releases_that_are_due(rig):

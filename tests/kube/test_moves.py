@@ -40,7 +40,7 @@ def test_a_move_reaches_the_container_and_the_log_has_the_time_that_it_took(rig)
     (applied,) = eventually(lambda: rig.agent.events(kind="observe", after=move.seq))
     assert (applied.code, applied.since <= move.time < applied.time) == ("applied", True)
     assert [rig.runtime.setting(name) for name in ("a", "web")] == [NEW, "0-3,5-11,13-15"]
-    assert rig.runtime.written == ["web", "a"]
+    assert rig.runtime.written == ["web", "a", "web"]  # It gains the old CPUs once a has left.
 
 
 def test_a_resize_by_another_process_reaches_the_running_container(rig):
@@ -114,7 +114,7 @@ def test_a_pod_that_must_not_move_is_never_written_to_and_a_plan_names_all_that_
     for name in rig.runtime.containers:
         rig.agent.shows(name, "applied")
     named = [re.search(r"default/(\w+)", line)[1] for line in plan["touched"]]
-    assert sorted(rig.runtime.written[earlier:]) == sorted(named)
+    assert sorted({*rig.runtime.written[earlier:]}) == sorted(named)
     assert {"web"} < set(named)
     rig.run_pod("e", 4, annotations={"numaledger/numa": "single"})
     assert "a" not in rig.runtime.written

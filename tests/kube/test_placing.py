@@ -55,6 +55,14 @@ def test_any_other_is_degraded_onto_the_shared_pool_once_and_pinned_when_it_can_
     assert (state.cpus_of("db"), state.degraded) == ({1, 5}, {})
 
 
+def test_why_a_pod_is_degraded_names_no_pod_that_has_left():
+    pod = claim("db", 2)
+    state = FULL.after(*admit(FULL, pod, place, ["squatter"]))
+    assert "squatter (UID squatter) is gone" in state.degraded["db"][0]
+    state = state.after(Release("squatter"), give("heir", "1-3,5-7"))
+    assert "squatter" not in state.after(*admit(state, pod, place)).degraded["db"][0]
+
+
 def raising(state, request):
     raise ZeroDivisionError
 

@@ -14,7 +14,7 @@ from tests.kube.rig import Rig
 
 @pytest.fixture
 def rig():
-    with Rig(S8, "--reclaim") as rig:
+    with Rig(S8, "--reclaim", hurried=True) as rig:
         yield rig
 
 
@@ -28,7 +28,9 @@ def test_a_loan_outlasts_a_restart_and_its_borrowers_leave_when_the_lender_turns
     assert len(CpuSet(rig.runtime.setting("encode")) & own) == 3
     rig.agent.stop()
     seq = rig.agent.ledger.seq
+    rig.api.lists.put(None)  # The first list fails.
     rig.restart()
+    rig.sweep()
     assert rig.agent.events(after=seq, kind="reclaim") == []
 
     def is_back():
