@@ -10,7 +10,6 @@ from ..store.decisions import Allocate, Event, Observe
 from ..store.selectors import Pod
 from ..store.state import State
 
-HARMLESS = ("agreed", "degraded", "started", "stopped")  # These cast no doubt on the past.
 STATES_REMEMBERED = 4096
 
 
@@ -25,6 +24,11 @@ class Gap(Struct):
     until: datetime | None
     seq: int | None = None
     pod: Pod | None = None
+
+
+def casts_doubt(code: str | None, container: str | None) -> bool:
+    """A degraded pod is where its allocation says. A degraded container is held somewhere else."""
+    return bool(container) if code == "degraded" else code not in ("agreed", "started", "stopped")
 
 
 class Doubts:
@@ -73,13 +77,13 @@ class Doubts:
         if not (state.watched and state.config.mode):
             yield ("unwatched", ""), None
         for uid, findings in state.observed.items():
-            for finding in findings.values():
-                if uid in self._members and finding.code not in HARMLESS:
+            for container, finding in findings.items():
+                if uid in self._members and casts_doubt(finding.code, container):
                     yield (finding.code, uid), state.allocations[uid].pod
 
     def _is_doubtful(self, event: Observe) -> bool:
         if event.uid is not None:
-            return event.uid in self._members and event.code not in HARMLESS
+            return event.uid in self._members and casts_doubt(event.code, event.container)
         if event.code == "applied":
             return self._may_have_met(event.since or event.time)
         return event.code == "downtime"

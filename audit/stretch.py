@@ -11,7 +11,7 @@ from ..store.errors import Damaged, Invalid, NotFound
 from ..store.filters import MAX_SEQ
 from ..store.state import State
 from ..store.times import aware
-from .doubts import HARMLESS
+from .doubts import casts_doubt
 
 if TYPE_CHECKING:
     from ..store.ledger import Ledger
@@ -91,7 +91,7 @@ def _with_hindsight(ledger: "Ledger", ends: Bounds) -> Bounds:
             elif type(event) is Observe:
                 heard = event.time if event.seq < loss else heard
                 since = event.since or event.time
-                if event.code not in HARMLESS and since <= (doubted or time):
+                if casts_doubt(event.code, event.container) and since <= (doubted or time):
                     doubted = since
     except Damaged as damage:
         loss = min(loss, damage.seq or closing.seq + 1)

@@ -15,7 +15,7 @@ from ..store.errors import LedgerError
 from ..store.words import count
 from .loading import BUILT_IN, load_policy
 from .logs import log_to_stderr
-from .options import CPUS, FILE, Command, sysfs_option
+from .options import FILE, Command, cpus_option, sysfs_option
 from .output import say
 
 ACTOR = "numaledger-agent"
@@ -39,9 +39,7 @@ def host_options(command: Command) -> Command:
 @db_option
 @click.option("--node", required=True, help="This node's name in the cluster.")
 @sysfs_option
-@click.option(
-    "--reserved", type=CPUS, help="The system's CPUs; '' for none. At first, the first core."
-)
+@cpus_option("--reserved", "The system's CPUs; '' for none. At first, the first core.")
 @click.option("--enforce", is_flag=True, help="Pin containers. Without it, the agent only records.")
 @click.option(
     "--reclaim", is_flag=True, help="Lend idle CPUs to best-effort pods. Needs --enforce."

@@ -154,7 +154,7 @@ class Agent:
             runtime, running = containers.runtime_pods(), containers.running()
             started = frozenset(containers.started)
         has_processes = self._cgroups.is_populated if self._cgroups.top else runtime.__contains__
-        return Sight(known, runtime, running, has_processes, started)
+        return Sight(known, runtime, running, has_processes, started, bool(containers.obstacle))
 
     def _write(self, sight: Sight, sweep: bool) -> None:
         options, containers = self._options, self._containers

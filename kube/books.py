@@ -30,6 +30,7 @@ class Sight(NamedTuple):
     running: Mapping[str, Mapping[str, CpuSet]]
     has_processes: Callable[[str], bool]
     started: Collection[str] = ()
+    misses_runtime: bool = False  # It may run containers that the API server has yet to list.
     arriving: Pod | None = None  # The runtime is waiting to create a container of it.
 
 
@@ -225,5 +226,5 @@ def _news(state: State, events: list[Observe], sight: Sight) -> list[Event]:
         Observe(uid, None, "agreed", name, reason="it no longer runs")
         for uid, findings in state.observed.items()
         for name in findings.keys() - sight.running.get(uid, {}).keys() - {""}
-        if uid in sight.known.claims
+        if uid in sight.known.claims and not (sight.misses_runtime and sight.has_processes(uid))
     ]

@@ -135,6 +135,13 @@ def test_a_tenants_stray_pod_casts_doubt_back_to_when_it_was_last_good(watched, 
     assert gaps(watched, None, minute(4)) == gaps(watched, minute(8)) == []
 
 
+def test_a_container_that_is_held_elsewhere_casts_doubt_and_a_degraded_pod_does_not(watched):
+    at(watched, 3, Observe("y", None, "degraded"))
+    at(watched, 5, Observe("x", CpuSet("4-7"), "degraded", "main"))
+    at(watched, 8, Observe("x", CpuSet("1,9"), container="main"))
+    assert gaps(watched) == [("degraded", minute(5), minute(8))]
+
+
 def test_a_change_under_way_matters_only_if_old_cpus_meet_new_ones(watched):
     at(watched, 3, Move("x", CpuSet("4,12")))
     at(watched, 4, Observe(code="applied", since=minute(3)))

@@ -57,9 +57,6 @@ def test_a_restart_keeps_a_newcomer_off_cpus_that_are_still_in_use(rig):
     assert rig.schedule("b", 2)["cpus"] == str(A)
     rig.runtime.start("b")
     eventually(lambda: why(rig, "b"), "b to be degraded")
-    for name, pod in rig.api.pods.items():
-        status = {"name": "main", "containerID": name, "state": {"running": {"startedAt": None}}}
-        pod["status"] = {"containerStatuses": [status]}
     rig.agent.kill()
     rig.restart()
     rig.sweep()
