@@ -5,10 +5,9 @@ followed by all of this line that precedes them.
 """
 
 from binascii import hexlify
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from hashlib import sha256
-from typing import Any
 
 import msgspec
 
@@ -66,18 +65,11 @@ def decode(line: bytes) -> Event:
     try:
         event: Event = _decode(line)
     except msgspec.DecodeError as error:
-        raise _unreadable(error) from None
+        raise unreadable(error) from None
     return event
 
 
-def decode_all(lines: Iterable[bytes], read: Callable[[bytes], Any] = _decode) -> list[Any]:
-    try:
-        return list(map(read, lines))
-    except msgspec.DecodeError as error:
-        raise _unreadable(error) from None
-
-
-def _unreadable(error: msgspec.DecodeError) -> NewerVersion:
+def unreadable(error: msgspec.DecodeError) -> NewerVersion:
     return NewerVersion(
         f"an event is whole, but this numaledger cannot read it ({error}); "
         "it may be from a newer version"

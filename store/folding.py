@@ -44,9 +44,13 @@ def _skim_some(accounts: Accounts, chunks: Iterator[list[bytes]]) -> bool:
     kept: dict[int, bytes] = {}
     visits: dict[str, list[int]] = {}
     refused, last_release, seq = set(accounts.refusals), b"", accounts.seq
+    outline = decoder(_outline(Event)).decode
     for lines in chunks:
-        outlines = chain.decode_all(lines, decoder(_outline(Event)).decode)
-        for line, event in zip(lines, outlines, strict=True):
+        for line in lines:
+            try:
+                event = outline(line)
+            except msgspec.DecodeError as error:
+                raise chain.unreadable(error) from None
             seq, kind = seq + 1, event.kind
             if kind == "release" and event.uid in visits:
                 for earlier in visits.pop(event.uid):
@@ -64,7 +68,7 @@ def _skim_some(accounts: Accounts, chunks: Iterator[list[bytes]]) -> bool:
                 visits.get(uid, []).append(seq)
         if len(kept) > MOST_LINES_HELD:
             break
-    events = chain.decode_all(kept.values())
+    events = list(map(chain.decode, kept.values()))
     _apply(accounts, events)
     if last_release:
         events = sorted([*events, chain.decode(last_release)], key=attrgetter("seq"))

@@ -76,7 +76,7 @@ class Grouping:
 
     def _leave(self, append: Append) -> None:
         self._remove(append)
-        if self._queue or append.followers:
+        if append.followers or (self._queue and not append.outcome):  # One who was served is done.
             with self._changed:
                 for follower in append.followers:
                     self._remove(follower)

@@ -12,6 +12,7 @@ from typing import TypeVar
 from .errors import Busy, StorageFailed
 
 POLL_SECONDS = 0.0003
+FIRST_POLL_SECONDS = 0.003
 TURN_SECONDS = 0.005
 T = TypeVar("T")
 # Whether this thread holds a lock, as `threading.Condition` asks it.
@@ -65,8 +66,8 @@ class WriteLock:
         lock, turnstile = self._files or self._open()
         if not (in_turn and _try(lock)):
             try:
-                self._wait(turnstile, since, timeout)
-                self._wait(lock, since, timeout)
+                self._wait(turnstile, since, timeout, FIRST_POLL_SECONDS)
+                self._wait(lock, since, timeout, POLL_SECONDS)
             finally:
                 fcntl.flock(turnstile, fcntl.LOCK_UN)
             self._turn_ends = monotonic() + TURN_SECONDS
@@ -118,11 +119,13 @@ class WriteLock:
             if _is_ours(self._thread_turnstile):
                 self._thread_turnstile.release()
 
-    def _wait(self, file: int, since: float, timeout: float) -> None:
+    def _wait(self, file: int, since: float, timeout: float, pause: float) -> None:
+        """Whoever has waited longest tries most often, and so tends to go next."""
         while not _try(file):
             if monotonic() >= since + timeout:
                 raise self.busy(timeout)
-            sleep(POLL_SECONDS)
+            sleep(pause)
+            pause = max(POLL_SECONDS, 0.75 * pause)
 
     def _nested(self) -> Busy:
         return Busy(f"a policy may neither write to {self._ledger.name} nor close it")
