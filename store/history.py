@@ -11,6 +11,7 @@ from .decisions import NEVER
 from .errors import Damaged, Invalid, Pruned
 from .filters import MAX_SEQ, Filter
 from .log import CHUNK, Log
+from .records import to_json
 from .summaries import EVERY_EVENT, Summaries, end_of_block
 
 
@@ -36,7 +37,8 @@ class History:
                 return self._log.lines(first, last)
         lines = self._candidates(first, last, wanted, -1 if descending else 1)
         if wanted:
-            lines = (line for line in lines if chosen.passes(chain.decode(line)))
+            clue = to_json((chosen.pod or chosen.name or "").rpartition("/")[2])[1:-1]
+            lines = (line for line in lines if clue in line and chosen.passes(chain.decode(line)))
         return islice(lines, chosen.limit)
 
     def span(self, since: datetime | None, until: datetime | None) -> tuple[int, int]:

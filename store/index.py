@@ -4,12 +4,12 @@ Each block has one row for each topic, so a row that is missing is known to be l
 spread over the topics by their hash. A collision only makes a search look at an event in vain.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from functools import partial
 from itertools import pairwise
-from struct import pack, unpack_from
+from struct import Struct, pack, unpack_from
 from typing import NamedTuple
 from zlib import crc32
 
@@ -19,11 +19,12 @@ from .filters import Filter, touched
 from .selectors import Pod
 
 BLOCK = 1024
-# A pod is in few events, so it gets an entry for each: the top of its hash, over the position.
-POD_TOPICS, POSITION = 16, BLOCK - 1
+# Most pods are in few events, and get an entry for each: the top of a hash, over the position.
+POD_TOPICS, POSITION, COMMON = 16, BLOCK - 1, 16
 # Any other word may be in many, so it gets its whole hash, and then a bit for every event.
 WORD_TOPICS, MASK_BYTES = 32, BLOCK // 8
 TOPICS = POD_TOPICS + WORD_TOPICS
+_COUNT = Struct("<I").unpack_from
 
 
 class Probe(NamedTuple):
@@ -35,39 +36,47 @@ class Probe(NamedTuple):
 
 def probes(chosen: Filter) -> list[Probe]:
     """An event that passes is found by every one of these. The choosiest come first."""
-    keys = _pod_keys([name for name in (chosen.pod, chosen.name) if name is not None])
+    keys = set(_pod_keys([name for name in (chosen.pod, chosen.name) if name is not None]))
     found = [Probe(key * POD_TOPICS >> 32, partial(_search_pods, key)) for key in keys]
+    if chosen.pod and "/" in chosen.pod:
+        found.append(_word_probe(_namespace_word(chosen.pod)))
     if chosen.kinds:
         found.append(_word_probe(*(f"kind={kind}" for kind in chosen.kinds)))
     for field in ("cpu", "numa", "actor"):
         if (value := getattr(chosen, field)) is not None:
             found.append(_word_probe(f"{field}={value}"))
-    for scoped in (chosen.namespace, chosen.pod if "/" in (chosen.pod or "") else None):
-        if scoped is not None:
-            found.append(_word_probe(_namespace_word(scoped)))
+    if chosen.namespace is not None:
+        found.append(_word_probe(_namespace_word(chosen.namespace)))
     return found
 
 
 def rows(events: Sequence[Event]) -> list[bytes]:
     """One block's row for each topic."""
     pods = [event.pod for event in events]
-    positions = [position for position, pod in enumerate(pods) if pod]
-    keys = _pod_keys([pod.uid for pod in pods if pod] + [pod.name for pod in pods if pod])
-    entries = sorted(map(int.__or__, keys, positions * 2))
-    packed = pack(f"<{len(entries)}I", *entries)
-    cuts = [4 * bisect_left(entries, (topic << 32) // POD_TOPICS) for topic in range(POD_TOPICS)]
-
     topics: list[dict[int, int]] = [defaultdict(int) for _ in range(WORD_TOPICS)]
     for word, mask in _words(events, pods).items():
         topics[_word_topic(word)][crc32(word.encode())] |= mask
-    return [
-        *(packed[start:end] for start, end in zip(cuts, [*cuts[1:], None], strict=True)),
-        *(
-            pack(f"<{len(masks)}I", *masks)
-            + b"".join([mask.to_bytes(MASK_BYTES) for mask in masks.values()])
-            for masks in topics
-        ),
-    ]
+    return [*_pod_rows(pods), *map(_with_masks, topics)]
+
+
+def _pod_rows(pods: Sequence[Pod | None]) -> Iterator[bytes]:
+    """Each starts with the masks of the few keys that are common, as a name may be."""
+    positions = [position for position, pod in enumerate(pods) if pod]
+    keys = _pod_keys([pod.uid for pod in pods if pod] + [pod.name for pod in pods if pod])
+    entries = sorted(map(int.__or__, keys, positions * 2))
+    common: list[dict[int, int]] = [{} for _ in range(POD_TOPICS)]
+    for key in {entry & ~POSITION for entry in entries[::COMMON]}:
+        if (span := _span(entries, key)).stop - span.start >= COMMON:
+            common[key * POD_TOPICS >> 32][key] = _mask(entries[span])
+            del entries[span]
+    cuts = [bisect_left(entries, (topic << 32) // POD_TOPICS) for topic in range(POD_TOPICS + 1)]
+    for masks, (start, end) in zip(common, pairwise(cuts), strict=True):
+        yield _with_masks(masks) + pack(f"<{end - start}I", *entries[start:end])
+
+
+def _with_masks(masks: Mapping[int, int]) -> bytes:
+    keys = pack(f"<{1 + len(masks)}I", len(masks), *masks)
+    return keys + b"".join([mask.to_bytes(MASK_BYTES) for mask in masks.values()])
 
 
 def _words(events: Sequence[Event], pods: Sequence[Pod | None]) -> dict[str, int]:
@@ -128,18 +137,28 @@ def _word_probe(*words: str) -> Probe:
 
 
 def _search_pods(key: int, row: bytes) -> int:
-    mask = 0
-    if pack("<I", key)[2:] in row:  # Most rows are ruled out without unpacking them.
-        entries = unpack_from(f"<{len(row) // 4}I", row)
-        for entry in entries[bisect_left(entries, key) : bisect_left(entries, key + POSITION + 1)]:
-            mask |= 1 << entry - key
+    if (key >> 16).to_bytes(2, "little") not in row:  # That rules most out, without unpacking.
+        return 0
+    if mask := _search_words({key}, row):
+        return mask
+    start = 4 + _COUNT(row)[0] * (4 + MASK_BYTES)
+    entries = unpack_from(f"<{(len(row) - start) // 4}I", row, start)
+    return _mask(entries[_span(entries, key)])
+
+
+def _search_words(wanted: Set[int], row: bytes) -> int:
+    (count,), mask = _COUNT(row), 0
+    keys = unpack_from(f"<{count}I", row, 4)
+    for key in wanted:
+        if key in keys:
+            start = 4 + 4 * count + MASK_BYTES * keys.index(key)
+            mask |= int.from_bytes(row[start : start + MASK_BYTES])
     return mask
 
 
-def _search_words(wanted: frozenset[int], row: bytes) -> int:
-    count, mask = len(row) // (4 + MASK_BYTES), 0
-    keys = unpack_from(f"<{count}I", row)
-    for key in wanted.intersection(keys):
-        start = 4 * count + MASK_BYTES * keys.index(key)
-        mask |= int.from_bytes(row[start : start + MASK_BYTES])
-    return mask
+def _span(entries: Sequence[int], key: int) -> slice:
+    return slice(bisect_left(entries, key), bisect_right(entries, key | POSITION))
+
+
+def _mask(entries: Sequence[int]) -> int:
+    return sum({1 << (entry & POSITION) for entry in entries})

@@ -265,3 +265,13 @@ def test_a_restored_log_has_its_summaries_from_the_start(ledger, tmp_path):
     recovery.restore(tmp_path / "new.db", None, ledger.lines(), "copied")
     every_row = "SELECT * FROM summaries"
     assert run_sql(tmp_path / "new.db", every_row) == run_sql(ledger.path, every_row) != []
+
+
+def test_a_name_is_found_whether_it_is_common_in_its_block_or_rare(ledger, monkeypatch):
+    monkeypatch.setattr(index, "BLOCK", 256)
+    for number in range(1, 41):
+        ledger.append(*[give(f'p"{number}', "1"), Release(f'p"{number}')] * number)
+    for number in range(1, 41):
+        first = 2 + number * (number - 1)
+        found = [event.seq for event in ledger.events(name=f'p"{number}')]
+        assert found == list(range(first, first + 2 * number))
