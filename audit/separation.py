@@ -14,6 +14,7 @@ from ..store.errors import Invalid
 from ..store.request import Qos
 from ..store.selectors import Pod
 from ..store.state import State
+from ..store.times import check_period
 from .doubts import Doubts, Gap
 from .sharing import Level, Members
 from .stretch import Stretch
@@ -75,8 +76,7 @@ def separation(
     """The period runs from either tenant's first pod to the stretch's end, unless told."""
     if level not in get_args(Level):
         raise Invalid(f"the level is one of {', '.join(get_args(Level))}, not {level!r}")
-    if since and until and since > until:
-        raise Invalid(f"since ({since}) is later than until ({until})")
+    check_period(since, until)
     members = Members([Tenant(a), Tenant(b)], level, stretch.opening)
     midway = stretch.opening if since is None else None
     if midway:  # The first pod may be long gone.

@@ -10,7 +10,7 @@ from ..store.decisions import Allocate, Configure, Event, Observe
 from ..store.errors import Damaged, Invalid, NotFound
 from ..store.filters import MAX_SEQ
 from ..store.state import State
-from ..store.times import aware
+from ..store.times import aware, check_period
 from .doubts import casts_doubt
 
 if TYPE_CHECKING:
@@ -64,8 +64,8 @@ def bounds(
     """
     from ..store.recovery import is_copy  # An export is verified without loading SQLAlchemy.
 
-    if isinstance(since, datetime) and isinstance(until, datetime) and aware(since) > aware(until):
-        raise Invalid(f"since ({since}) is later than until ({until})")
+    if isinstance(since, datetime) and isinstance(until, datetime):
+        check_period(aware(since), aware(until))
     now = aware(ledger.clock())  # Read first, so that no event before it is left out.
     closing = ledger.state if until is None else ledger.state_at(_commit_end(ledger, until))
     if isinstance(until, datetime):

@@ -9,7 +9,8 @@ from sqlalchemy import Connection
 
 from ..audit.separation import Separation, separation
 from ..audit.verifying import Evidence
-from ..store.errors import Damaged, Invalid, NotFound
+from ..store.errors import Damaged, NotFound
+from ..store.times import check_period
 from .doubts import Doubt, doubts, ended
 from .logs import Scope
 from .spans import Span, export, spans
@@ -55,8 +56,7 @@ def fleet_separation(
 ) -> FleetSeparation:
     """Takes the options of `separation`. Each log is verified as it is read."""
     since, until = question.get("since"), question.pop("until", None)
-    if since and until and since > until:
-        raise Invalid(f"since ({since}) is later than until ({until})")
+    check_period(since, until)
     # Both sides of a branch are audited.
     found = [one for one in doubts(connection, scope, since, until) if one.cause != "branched"]
     doubted, over = {doubt.part for doubt in found}, ended(connection, scope)

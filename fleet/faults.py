@@ -1,7 +1,5 @@
 """What a node did that an honest one does not. A fault is kept until someone accepts it."""
 
-import getpass
-import os
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
@@ -12,6 +10,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from ..audit.heads import Head
 from ..store.errors import LedgerError, NotFound
+from ..store.ledger import local_user
 from ..store.records import to_json
 from . import rota
 from .parts import Part
@@ -91,9 +90,5 @@ def open_by_source(connection: Connection) -> Counter[str]:
 
 def _acceptance() -> dict[str, object]:
     """PostgreSQL vouches for the role. The user's name is only what this machine says."""
-    try:
-        user = getpass.getuser()
-    except (KeyError, OSError):
-        user = f"uid {os.getuid()}"
-    who = func.concat(cast(stored(f"{user} as "), Text), func.session_user())
+    who = func.concat(cast(stored(f"{local_user()} as "), Text), func.session_user())
     return {"accepted": func.now(), "accepted_by": who}

@@ -15,6 +15,7 @@ from ..store.errors import Invalid, NotFound
 from ..store.filters import Filter
 from ..store.records import conform
 from ..store.selectors import Pod
+from ..store.times import check_period
 from .database import streamed
 from .logs import Scope
 from .tables import events, original, parts, stored
@@ -108,8 +109,7 @@ def _check_one_sequence(connection: Connection, scope: Scope) -> None:
 
 
 def _conditions(chosen: Filter) -> Iterator[ColumnElement[bool]]:
-    if chosen.since and chosen.until and chosen.since > chosen.until:
-        raise Invalid(f"since ({chosen.since}) is later than until ({chosen.until})")
+    check_period(chosen.since, chosen.until)
     for field in "namespace", "name", "actor":
         if (value := getattr(chosen, field)) is not None:
             yield events.c[field] == stored(value)

@@ -8,11 +8,12 @@ from itertools import islice
 from . import chain, index
 from .cpuset import runs
 from .decisions import NEVER
-from .errors import Damaged, Invalid, Pruned
+from .errors import Damaged, Pruned
 from .filters import MAX_SEQ, Filter
 from .log import CHUNK, Log
 from .records import to_json
 from .summaries import EVERY_EVENT, Summaries, end_of_block
+from .times import check_period
 
 
 class History:
@@ -43,8 +44,7 @@ class History:
 
     def span(self, since: datetime | None, until: datetime | None) -> tuple[int, int]:
         """The first and last seq of a period, ends included. Times never decrease."""
-        if since and until and since > until:
-            raise Invalid(f"since ({since}) is later than until ({until})")
+        check_period(since, until)
         floor = self._log.floor()
         base = self._log.base() if floor and (since or until) else None
         if base and ((since and since <= base.time) or (until and until < base.time)):

@@ -48,6 +48,11 @@ def parse_moment(text: str, end: bool = False) -> int | datetime:
     return int(text) if re.fullmatch(r" *[0-9]{1,18} *", text) else parse_time(text, end)
 
 
+def check_period(since: datetime | None, until: datetime | None) -> None:
+    if since and until and since > until:
+        raise Invalid(f"since ({since}) is later than until ({until})")
+
+
 def aware(time: datetime) -> datetime:
     if time.tzinfo is None:
         raise Invalid(
