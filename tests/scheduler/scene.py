@@ -10,7 +10,7 @@ import yaml
 from numaledger import Ledger
 from numaledger.kube.report_state import STATE, read_state
 from numaledger.kube.reporting import REPORTS
-from numaledger.kube.scheduler.vetoes import TRIAL, VETOES
+from numaledger.kube.scheduler.vetoes import VETOES
 from tests.builders import D16
 from tests.cluster.reports import install_crd
 from tests.cluster.waiting import eventually
@@ -94,8 +94,13 @@ class Scene(ExitStack):
         lines = (line.rpartition(" ") for line in self.status("/metrics").splitlines())
         return next((float(n) for key, _, n in lines if key == f"numaledger_scheduler_{name}"), 0)
 
+    def uids(self):
+        return {one["metadata"]["uid"] for one in self.cluster.pods()}
+
     def vetoes(self):
-        return {k: veto for k, veto in self.cluster.api.get(VETOES)["vetoes"].items() if k != TRIAL}
+        """Of the pods that now exist. One that is deleted leaves its veto to a later sweep."""
+        stored = self.cluster.api.get(VETOES)["vetoes"]
+        return {uid: stored[uid] for uid in self.uids() & stored.keys()}
 
     def submit(self, manifest):
         return self.cluster.create_pod(manifest)
@@ -119,7 +124,7 @@ class Scene(ExitStack):
 
     def refusals(self):
         """Of the pods that now exist, by any agent, at any time."""
-        uids = {one["metadata"]["uid"] for one in self.cluster.pods()}
+        uids = self.uids()
         events = (e for ledger in self.ledgers.values() for e in ledger.events(kind="refuse"))
         return [event.reason for event in events if event.pod.uid in uids]
 

@@ -126,7 +126,7 @@ def test_a_veto_that_another_extender_left_keeps_no_approved_pod_off_its_node(sc
     gated = only_on("one") | {"schedulingGates": [{"name": "test/gate"}]}
     uid = scene.submit(pod("db", 4, numa="single", spec=gated))["metadata"]["uid"]
     left = {"node": "one", "reason": "left by an earlier leader", "until": 2**40}
-    scene.cluster.api.call("PATCH", VETOES, {"vetoes": {uid: left}})
+    scene.cluster.api.call("PATCH", VETOES, {"vetoes": {uid: left, "of-a-deleted-pod": left}})
     opened = {"spec": {"schedulingGates": None}}
     scene.cluster.api.call("PATCH", "/api/v1/namespaces/default/pods/db", opened)
     assert (scene.node_of("db"), scene.vetoes()) == ("one", {})
