@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from ..store import chain
-from ..store.decisions import Configure
-from ..store.errors import LedgerError
+from ..store.decisions import Allocate, Configure
+from ..store.errors import LedgerError, NotFound
+from ..store.filters import Filter
 from ..store.records import to_json
 from .frame import Closing, Failure, Frame, Opening
 from .heads import Head, Signer
@@ -46,6 +47,7 @@ def export(
         lines = ledger.lines(after=ends.after, limit=closing.seq - ends.after)
         return framed(closing.node, start, lines, end)
     chosen = ledger.lines(after=ends.after, until=ends.time, **filters)
+    _check_known(ledger, filters)
     lines = takewhile(lambda line: chain.decode(line).seq <= closing.seq, chosen)
     return framed(closing.node, start, lines, end, filters, _log_ids(ledger, ends))
 
@@ -74,6 +76,16 @@ def framed(
     except LedgerError as error:  # The answer is under way, so only a line can tell of it.
         chunk.append(to_json(Failure("failed", str(error))))
     yield b"\n".join([*chunk, b""])
+
+
+def _check_known(ledger: "Ledger", filters: Mapping[str, Any]) -> None:
+    """An empty export of a misspelt pod or namespace would pass for one of a quiet one."""
+    for field in "pod", "namespace", "name":
+        if (name := filters.get(field)) is None or any(ledger.lines(limit=1, **{field: name})):
+            continue
+        elders = ledger.state_at(max(1, ledger.first - 1)).allocations.values()
+        if not any(map(Filter(**{field: name}).passes, (Allocate(one.request) for one in elders))):
+            raise NotFound(f"no event in this log has the {field} {name!r}", "unknown_pod")
 
 
 def _log_ids(ledger: "Ledger", ends: Bounds) -> dict[int, str]:

@@ -50,7 +50,10 @@ class Violation(Struct):
 
 
 class Separation(Struct):
-    """`absent` names any tenant that had no pod. Past 1,000 of a list, `complete` is false."""
+    """`absent` names each tenant, or namespace or value in one's list, that had no pod.
+
+    With any, the verdict is never `held`. Past 1,000 of a list, `complete` is false.
+    """
 
     verdict: Literal["held", "violated", "unknown"]
     tenants: Sequence[str]
@@ -72,8 +75,14 @@ def separation(
     since: datetime | None = None,
     until: datetime | None = None,
     decisions_only: bool = False,
+    *,
+    among_others: bool = False,
 ) -> Separation:
-    """The period runs from either tenant's first pod to the stretch's end, unless told."""
+    """The period runs from either tenant's first pod to the stretch's end, unless told.
+
+    A node that is audited `among_others` need not have both tenants. Its caller must then see that
+    none is `absent_from_all`.
+    """
     if level not in get_args(Level):
         raise Invalid(f"the level is one of {', '.join(get_args(Level))}, not {level!r}")
     check_period(since, until)
@@ -96,8 +105,9 @@ def separation(
     if end > stretch.time:
         gaps.append(Gap("unrecorded", stretch.time, None))
     gaps.sort(key=lambda gap: gap.since)
+    in_doubt = gaps or (members.absent and not among_others)
     return Separation(
-        verdict="violated" if audit.violations else "unknown" if gaps else "held",
+        verdict="violated" if audit.violations else "unknown" if in_doubt else "held",
         tenants=[a, b],
         level=level,
         since=start,
@@ -105,9 +115,15 @@ def separation(
         decisions_only=decisions_only,
         violations=audit.violations[:MAX_INTERVALS],
         gaps=gaps[:MAX_INTERVALS],
-        absent=[tenant for tenant, seen in zip((a, b), audit.seen, strict=True) if not seen],
+        absent=[*members.absent],
         complete=max(len(audit.violations), len(gaps)) <= MAX_INTERVALS,
     )
+
+
+def absent_from_all(audits: Sequence[Separation]) -> list[str]:
+    """What had no pod on any of these nodes, which were all asked the same question."""
+    names = audits[0].absent if audits else ()
+    return [name for name in names if all(name in audit.absent for audit in audits)]
 
 
 def _states(stretch: Stretch) -> Iterator[tuple[Sequence[Event], State]]:
@@ -132,7 +148,7 @@ class _Audit:
         decisions_only: bool,
     ) -> None:
         self.members, self.since, self.until = members, since, until
-        self.doubts, self.seen = None if decisions_only else Doubts(members), [False, False]
+        self.doubts = None if decisions_only else Doubts(members)
         self.violations: list[Violation] = []
         self.gaps: list[Gap] = []
         self._open: Violation | None = None
@@ -178,7 +194,7 @@ class _Audit:
             self.doubts.remember(state.time, one, other)
         if not in_period:
             return
-        self.seen = [self.seen[0] or bool(one), self.seen[1] or bool(other)]
+        self.members.call_roll()
         if shared := one & other:
             self._extend(commit, state, CpuSet.from_mask(shared))
         elif self._open:

@@ -8,6 +8,7 @@ from typing import Literal
 from ..store.allocation import Allocation
 from ..store.decisions import Allocate, Configure, Event, Move, Release, Resize
 from ..store.errors import Invalid
+from ..store.selectors import Pod
 from ..store.state import State
 from ..store.topology import Topology
 from .tenants import Tenant
@@ -17,12 +18,17 @@ Seat = tuple[int, tuple[str, tuple[int, ...]] | None]  # A mask of own CPUs, and
 
 
 class Members:
-    """Each tenant's running pods. Those on one pool share a seat, which is worked out once."""
+    """Each tenant's running pods. Those on one pool share a seat, which is worked out once.
+
+    `absent` are the parts of the tenants that have had no pod at any call of the roll.
+    """
 
     def __init__(self, tenants: Sequence[Tenant], level: Level, opening: State | None) -> None:
         self._tenants, self._level = tenants, level
         self._seats: list[dict[Seat, set[str]]] = [{} for _ in tenants]
         self._seated: dict[str, tuple[int, Seat]] = {}
+        self.absent = {name: term for one in tenants for name, term in one.parts().items()}
+        self._uncalled: dict[str, Pod] = {}
         self._reaches: list[int] = []
         self._pools: object = None  # What `_reaches` was worked out for, if it still holds.
         if opening:
@@ -43,6 +49,11 @@ class Members:
             elif isinstance(event, Configure):
                 self._reseat(state, [*self._seated])
                 self._pools = None
+
+    def call_roll(self) -> None:
+        while self.absent and self._uncalled:
+            _, pod = self._uncalled.popitem()
+            self.absent = {name: t for name, t in self.absent.items() if not t.selects(pod, pod)}
 
     def reaches(self, state: State) -> list[int]:
         """For each tenant, the mask of every core, cache or node in which it may run."""
@@ -77,10 +88,12 @@ class Members:
                     self._seats[side][seat], self._pools = set(), None
                 self._seats[side][seat].add(pod.uid)
                 self._seated[pod.uid] = side, seat
+                self._uncalled[pod.uid] = pod
 
     def _dismiss(self, uid: str) -> None:
         if uid in self._seated:
             side, seat = self._seated.pop(uid)
+            self._uncalled.pop(uid, None)
             self._seats[side][seat].remove(uid)
             if not self._seats[side][seat]:
                 del self._seats[side][seat]

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from ..store.errors import Invalid
 from ..store.selectors import EVERY_NAMESPACE, Expression, Pod, Term
 
@@ -17,6 +19,7 @@ class Tenant:
     """`shop` or `shop,bank` are namespaces. Text with `=`, `!` or `(` is a selector."""
 
     def __init__(self, text: str) -> None:
+        self._text = text
         if re.search(r"[=!(]", text):
             self._term = Term({}, tuple(_expressions(text)), (EVERY_NAMESPACE,))
         elif re.fullmatch(r"\s*[\w.-]+\s*(?:,\s*[\w.-]+\s*)*", text):
@@ -26,6 +29,19 @@ class Tenant:
 
     def has(self, pod: Pod) -> bool:
         return self._term.selects(pod, pod)
+
+    def parts(self) -> dict[str, Term]:
+        """By name, each alternative that it lists, or else itself. Any one could be misspelt."""
+        term = self._term
+        if len(term.namespaces) > 1:
+            return {name: Term(namespaces=(name,)) for name in term.namespaces}
+        listed = {
+            f"{one.key}={value} of {self._text}": replace(term, match_labels={one.key: value})
+            for one in term.match_expressions
+            if one.operator == "In" and len(one.values) > 1
+            for value in one.values
+        }
+        return listed or {self._text: term}
 
 
 def _expressions(text: str) -> Iterator[Expression]:

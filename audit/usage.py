@@ -46,9 +46,12 @@ def usage(
     running = {uid: _Holding(held.pod, len(held.cpus), held.since) for uid, held in before}
     totals: dict[str, timedelta] = defaultdict(timedelta)
     log_id, latest, gaps = opening.config.log_id if opening else None, began, []
+    label_seen = False
 
     def charge(held: _Holding, time: datetime) -> None:
+        nonlocal label_seen
         spent = min(time, end) - max(filter(None, (held.since, began, since)))
+        label_seen = label_seen or (label in held.pod.labels and spent >= timedelta())
         if held.cpus and spent > timedelta():
             name = held.pod.labels.get(label, "") if label else held.pod.namespace
             totals[name] += held.cpus * spent
@@ -74,5 +77,7 @@ def usage(
         charge(held, end)
     if (start := max(filter(None, (began, since)))) > end:
         raise Invalid(f"that period is outside the record, which runs {began} to {stretch.time}")
+    if label and not label_seen:
+        raise Invalid(f"no pod had the label {label!r} in this period; check its spelling")
     hours = {name: total / timedelta(hours=1) for name, total in sorted(totals.items())}
     return CpuHours(label, start, end, hours, gaps)

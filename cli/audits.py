@@ -95,16 +95,17 @@ def parse_period(options: dict[str, Any]) -> None:
 def separation(as_json: bool, **question: Any) -> None:
     """Did tenants A and B ever share? Each is a namespace, or a selector such as team=pay.
 
-    Exits 0 if their separation held, 1 if it was violated, and 3 if that is unknown.
+    Exits 0 if their separation held, 1 if it was violated, and 3 if that is unknown, as it is
+    when either had no pod.
     """
     found = _ask("separation", separations.separation, **question)
-    (print_json if as_json else show_separation)(found)
-    end_with_verdict(found)
+    end_with_verdict(found, as_json, show_separation)
 
 
-def end_with_verdict(found: Any) -> None:
-    for tenant in found["absent"]:
-        warn(f"{tenant} had no pod in this period")
+def end_with_verdict(found: Any, as_json: bool, show: Callable[[Any], None]) -> None:
+    (print_json if as_json else show)(found)
+    for tenant in () if as_json else found["absent"]:
+        say(f"{tenant} had no pod in this period: check its spelling, and the period.", bold=True)
     raise SystemExit(VERDICTS[found["verdict"]][0])
 
 
@@ -171,7 +172,7 @@ def show_separation(found: Any, reach: str = "") -> None:
         say(f"  {_interval(gap)}: {who}{CAUSES.get(gap['cause'], gap['cause'])}")
     if not found["complete"]:
         say("There is more than is listed here; ask about a shorter period.")
-    if verdict == "unknown" and not found["decisions_only"]:
+    if verdict == "unknown" and found["gaps"] and not found["decisions_only"]:
         say("No decision put them together. --decisions-only asks just that.")
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..audit.separation import absent_from_all
 from ..store.words import count
 from .audits import (
     VERDICTS,
@@ -192,13 +193,16 @@ def audit() -> None:
 def separation(connection: "Connection", scope: "Scope", as_json: bool, **question: Any) -> None:
     """Did tenants A and B ever share, on any node? Each is a namespace, or a selector.
 
-    Exits 0 if their separation held, 1 if it was violated, and 3 if that is unknown.
+    Exits 0 if their separation held, 1 if it was violated, and 3 if that is unknown, as it is
+    when either had no pod on any node.
     """
     from ..fleet.auditing import fleet_separation
 
-    found = plain(fleet_separation(connection, scope, **question))
-    (print_json if as_json else _show_separations)(found)
-    end_with_verdict(found)
+    found = fleet_separation(connection, scope, among_others=True, **question)
+    found.absent = absent_from_all([log.audit for log in found.logs])
+    if found.absent and found.verdict == "held":
+        found.verdict = "unknown"
+    end_with_verdict(plain(found), as_json, _show_separations)
 
 
 def _show_separations(found: Any) -> None:

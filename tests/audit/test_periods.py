@@ -18,7 +18,7 @@ BY_THE_AGENT = replace(give("z", "4"), managed=True)
 
 def causes(stretch, **question):
     found = separation(stretch, "x", "y", **question)
-    assert found.verdict == ("unknown" if found.gaps else "held")
+    assert found.verdict == ("unknown" if found.gaps or found.absent else "held")
     return [gap.cause for gap in found.gaps]
 
 

@@ -46,4 +46,4 @@ def test_an_export_with_nothing_in_it_says_so(cli, tmp_path):
     assert "no events" in cli("export", "--since", 6, "-o", tmp_path / "out").stdout
     assert "no events" in cli("verify", tmp_path / "out").stdout
     for output in tmp_path / "out.csv", "-":
-        assert "partial" in cli("export", "--pod", "nobody", "--format", "csv", "-o", output).stderr
+        assert "partial" in cli("export", "--kind", "move", "--format", "csv", "-o", output).stderr

@@ -35,7 +35,8 @@ def test_cores_are_siblings_and_not_equal_ids(ledger):
     assert (found.since, found.until, found.cpus) == (minute(2), minute(3), {1, 9})
     assert [(one.pod.uid, one.cpus) for one in found.pods] == [("x", {1}), ("y", {9})]
     assert [event.kind for event in found.events] == ["move", "release"]
-    assert decided(ledger, "cpu").verdict == decided(ledger, "core", minute(3)).verdict == "held"
+    assert decided(ledger, "cpu").verdict == "held"
+    assert not decided(ledger, "core", minute(3)).violations
     assert audit(ledger).verdict == "violated"
 
 
@@ -84,9 +85,10 @@ def test_separation_agrees_with_a_look_at_every_state(ledger, seed):
     since, until = minute(seed), min(minute(2.5 * seed + 9), ledger.state.time)
     evidence = lines_of(ledger)
     for level in "cpu", "core", "l3", "numa":
-        expected = []
+        expected, absent = [], {"a", "b"}
         for state, end in zip(states, ends, strict=True):
             if state.time <= until and (end > since or state.time >= since):
+                absent -= {held.pod.namespace for held in state.allocations.values()}
                 shared, going_on = (
                     shared_by_brute_force(state, level),
                     expected and not expected[-1][1],
@@ -100,7 +102,8 @@ def test_separation_agrees_with_a_look_at_every_state(ledger, seed):
         for stretch in stretch_of(ledger, since), Evidence(evidence).stretch():
             found = separation(stretch, "a", "b", level, since, until, decisions_only=True)
             assert [[v.since, v.until, v.cpus] for v in found.violations] == expected
-            assert found.verdict == ("violated" if expected else "held")
+            assert found.absent == sorted(absent)
+            assert found.verdict == ("violated" if expected else "unknown" if absent else "held")
 
 
 def gaps(ledger, *period):
@@ -205,7 +208,6 @@ def test_each_verdict_has_its_exit_code_and_a_failure_has_none_of_them(watched, 
     assert cli(*ask).stdout.startswith("Held: x and y never shared a core")
     assert "x/x (dedicated) on 1,9" in cli(*ask, "--level", "numa", status=1).stdout
     assert "no agent watched" in cli(*ask, "--since", "2025-01-01", status=3).stdout
-    assert "typo had no pod" in cli("audit", "separation", "x", "typo").stderr
     assert "both tenants" in cli("audit", "separation", "x", "x,y", status=4).stderr
     cli(*ask, "--level", "die", status=2)
     cli(*ask, "--db", tmp_path / "missing.db", status=4)

@@ -11,6 +11,7 @@ from numaledger.fleet.database import Database
 from numaledger.policies import place
 from tests.builders import request
 from tests.fleet.rig import command
+from tests.fleet.tenants import apart
 from tests.programs import environment
 
 QUESTIONS = (
@@ -45,7 +46,7 @@ def test_a_newer_schema_is_neither_read_nor_written(fleet, node):
 
 
 def test_an_owner_collects_and_a_reader_asks(postgres, fleet, node, documented):
-    node.ledger.decide(place, request("db"))
+    apart(node).ledger.decide(place, request("db"))
     postgres.sql("CREATE USER collector PASSWORD 'p@ss/1'")
     url = postgres.new_database("OWNER collector")
     owner = url.replace("admin@", "collector:p%40ss%2F1@")

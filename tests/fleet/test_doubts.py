@@ -9,6 +9,7 @@ from numaledger.audit.retention import prune
 from numaledger.fleet import visit
 from numaledger.store import recovery
 from tests.builders import request
+from tests.fleet.tenants import apart
 
 AUDIT = "audit", "separation", "shop", "bank", "--decisions-only"
 
@@ -86,7 +87,7 @@ def test_a_node_that_is_damaged_at_first_sight_is_a_doubt(fleet, node):
 
 
 def test_no_variable_narrows_a_question_and_the_verdict_names_its_scope(fleet, nodes):
-    fleet.collect(share(nodes("a")), nodes("b"))
+    fleet.collect(share(nodes("a")), apart(nodes("b")))
     variables = {f"NUMALEDGER_{name}": "2" for name in ("NODE", "LOG", "PART", "ACTOR", "SINCE")}
     assert "over 2 logs of all nodes" in fleet(*AUDIT, status=1, **variables).stdout
     assert fleet("history", **variables).stdout == fleet("history").stdout
@@ -94,7 +95,7 @@ def test_no_variable_narrows_a_question_and_the_verdict_names_its_scope(fleet, n
 
 
 def test_accepting_a_rollback_leaves_its_time_unknown_and_both_pasts_marked(fleet, nodes):
-    node = nodes("a", clock=ago(60)).churn(1)
+    node = apart(nodes("a", clock=ago(60)))
     earlier = node.copy()
     node.churn(1).use(Ledger.open(node.copy(), clock=ago(30)))
     fleet.collect(node)
@@ -115,7 +116,7 @@ def test_accepting_a_rollback_leaves_its_time_unknown_and_both_pasts_marked(flee
 
 def test_a_source_that_never_answered_is_a_doubt_from_first_sight_until_accepted(fleet, nodes):
     (typo := nodes("typo")).vanish()
-    node = nodes("a", clock=ago(60)).churn(1)
+    node = apart(nodes("a", clock=ago(60)))
     node.use(node.copy()), fleet.collect(node, typo, status=3)
     last_visited(fleet, 3000, "part IS NULL")
     assert f"Failing: {typo.url}" in fleet("logs").stdout
@@ -144,7 +145,7 @@ def test_a_clock_that_is_ahead_vouches_for_no_future_and_loses_no_event(fleet, n
 
 @pytest.mark.parametrize(("unheard", "status"), [(1, 0), (60, 3)])
 def test_a_replaced_log_is_judged_alike_with_and_without_until(fleet, nodes, unheard, status):
-    old, new = nodes("a", clock=ago(300)).churn(1), nodes("a", clock=ago(300 - unheard)).churn(1)
+    old, new = nodes("a", clock=ago(300)).churn(1), apart(nodes("a", clock=ago(300 - unheard)))
     new.use(new.copy())
     fleet.collect(f"a={old.url}"), fleet.collect(f"a={new.url}")
     for until in [], ["--until", "1h"]:
@@ -155,7 +156,7 @@ def test_a_replaced_log_is_judged_alike_with_and_without_until(fleet, nodes, unh
 
 
 def test_a_log_ends_at_its_last_visit_only_if_the_collectors_went_on(fleet, nodes):
-    a, b = nodes("a", clock=ago(120)).churn(1), nodes("b", clock=ago(120)).churn(1)
+    a, b = nodes("a", clock=ago(120)).churn(1), apart(nodes("b", clock=ago(120)))
     b.use(b.copy()), fleet.collect(f"a={a.url}"), fleet.collect(b)
     last_visited(fleet, 119)
     fleet(*AUDIT, "--until", "1h", status=3)

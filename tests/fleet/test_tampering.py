@@ -14,6 +14,7 @@ from numaledger.store import chain
 from tests.builders import request
 from tests.cluster.waiting import eventually
 from tests.fleet.rig import metrics_of
+from tests.fleet.tenants import apart
 
 
 def rolled_back(node, earlier):
@@ -171,7 +172,7 @@ def test_a_name_that_nobody_vouches_for_is_kept_apart_with_a_warning(fleet, node
 
 
 def test_a_copy_at_another_url_is_flagged_and_the_sound_node_is_not(fleet, node, nodes):
-    fleet.collect(node)
+    fleet.collect(apart(node))
     (copy := nodes("copy")).use(node.copy())
     fleet.collect(copy.churn(2), status=4), fleet.collect(node.churn(1))
     assert (fleet.states(), fleet.faults()) == ([("a", "current")], ["claimed"])
