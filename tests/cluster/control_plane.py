@@ -92,6 +92,26 @@ class Cluster(Sandbox):
         eventually(lambda: api.get("/api/v1/pods", limit=1), "the roles to take effect")
         return kubeconfig
 
+    def may(self, kubeconfig, action):
+        question = ("kubectl", "auth", "can-i", *action.split())
+        answer = self.run(*question, check=False, KUBECONFIG=kubeconfig)
+        assert answer.stdout.startswith(("yes", "no")), answer.stderr
+        return answer.stdout.startswith("yes")
+
+    def grant(self, account, role):
+        """Give an account of the default namespace a ClusterRole, and wait until that counts."""
+        binding = f"--clusterrole={role}", f"--serviceaccount=default:{account}"
+        self.kubectl("create", "clusterrolebinding", f"{account}-{role}", *binding)
+        rule = self.api.get(f"/apis/rbac.authorization.k8s.io/v1/clusterroles/{role}")["rules"][0]
+        resource, _, part = rule["resources"][0].partition("/")
+        action = {"group": rule["apiGroups"][0], "resource": resource, "subresource": part}
+        spec = {
+            "user": f"system:serviceaccount:default:{account}",
+            "resourceAttributes": action | {"verb": rule["verbs"][0]},
+        }
+        review = "POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": spec}
+        eventually(lambda: self.api.call(*review)["status"]["allowed"], "the role to take effect")
+
     def token(self, namespace, account, **spec):
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"
         return self.api.call("POST", path, {"spec": spec})["status"]["token"]

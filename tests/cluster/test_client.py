@@ -8,7 +8,7 @@ import pytest
 
 from numaledger.kube.client import ClusterError, connect
 from numaledger.store.errors import Invalid
-from tests.cluster.waiting import eventually
+from tests.cluster.waiting import LIMIT_SECONDS, eventually
 from tests.cluster.workloads import manifest
 
 PODS = "/api/v1/namespaces/default/pods"
@@ -63,13 +63,14 @@ def test_a_refusal_carries_the_status_and_the_reason(cluster):
 
 
 def test_a_watch_gives_each_event_as_it_comes_and_fails_on_silence(cluster):
-    events = cluster.api.watch(PODS, timeout=3, resourceVersion=0)
+    events = cluster.api.watch(PODS, timeout=LIMIT_SECONDS, resourceVersion=0)
     cluster.create_pod(manifest("web"))
     assert next(events)["object"]["metadata"]["name"] == "web"
     cluster.api.call("PATCH", f"{PODS}/web", {"metadata": {"labels": {"new": "yes"}}})
     assert next(events)["type"] == "MODIFIED"
+    events.close()
     with pytest.raises(ClusterError, match="timed out"):
-        next(events)
+        next(cluster.api.watch(PODS, timeout=1, labelSelector="new=no"))
 
 
 def test_a_replaced_token_is_picked_up_when_the_old_one_is_refused(cluster):

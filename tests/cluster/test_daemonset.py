@@ -29,8 +29,7 @@ def test_the_pod_pins_serves_and_unpins_with_only_what_its_manifest_gives(node):
     [quota] = [*pod_cgroup.glob("cpu.max"), *pod_cgroup.glob("cpu.cfs_quota_us")]
     eventually(lambda: quota.read_text().split()[0] in ("max", "-1"), "its quota to be lifted")
 
-    binding = ("--clusterrole=numaledger-viewer", "--serviceaccount=default:default")
-    node.kubectl("create", "clusterrolebinding", "viewer", *binding)
+    node.grant("default", "numaledger-viewer")
     token = node.token("default", "default", audiences=["numaledger"])
     url, headers = f"https://127.0.0.1:{port}/v1", {"Authorization": f"Bearer {token}"}
     db = httpx.get(

@@ -27,18 +27,13 @@ def mounting(spec, volume):
     return [name for name in mounts if any(each["name"] == volume for each in mounts[name])]
 
 
-def may(cluster, kubeconfig, action):
-    question = ("kubectl", "auth", "can-i", *action.split())
-    return cluster.run(*question, check=False, KUBECONFIG=kubeconfig).stdout.strip() == "yes"
-
-
 def test_recording_can_change_neither_the_node_nor_its_pods(cluster):
     spec = deployed(cluster, "record")
     assert spec["containers"][0]["args"] == ["agent"]
     assert "nri" not in [volume["name"] for volume in spec["volumes"]]
     kubeconfig = cluster.deploy("record")
-    assert {action: may(cluster, kubeconfig, action) for action in RIGHTS} == RIGHTS
-    assert not may(cluster, kubeconfig, "patch nodes --subresource=status")
+    assert {action: cluster.may(kubeconfig, action) for action in RIGHTS} == RIGHTS
+    assert not cluster.may(kubeconfig, "patch nodes --subresource=status")
 
 
 def test_enforcing_gives_the_socket_to_the_agent_alone_and_privileges_to_nobody(cluster):

@@ -52,8 +52,7 @@ def server(kubeconfig, ledger, monkeypatch):
 def account(cluster, name, role=None):
     cluster.kubectl("create", "serviceaccount", name)
     if role:
-        binding = (f"--clusterrole={role}", f"--serviceaccount=default:{name}")
-        cluster.kubectl("create", "clusterrolebinding", name, *binding)
+        cluster.grant(name, role)
     return cluster.token("default", name, audiences=["numaledger"])
 
 

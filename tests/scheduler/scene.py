@@ -1,24 +1,27 @@
 """Three real agents, the real kube-scheduler and the extender, run as deploy/ has them."""
 
-import json
 import signal
 from contextlib import ExitStack, contextmanager
 
-import httpx
-import yaml
-
 from numaledger import Ledger
+from numaledger.kube.client import ClusterError
 from numaledger.kube.report_state import STATE, read_state
 from numaledger.kube.reporting import REPORTS
 from numaledger.kube.scheduler.vetoes import VETOES
+from numaledger.pods import is_finished
 from tests.builders import D16
 from tests.cluster.reports import install_crd
 from tests.cluster.waiting import eventually
 from tests.machines import write_sysfs
 from tests.programs import ROOT
+from tests.scheduler.boards import Board
+from tests.scheduler.pods import known, pod
+from tests.scheduler.replica import DEPLOYMENT, Replica
 
 NODES = ("one", "two", "three")
-DEPLOYMENT = "/apis/apps/v1/namespaces/numaledger/deployments/numaledger-scheduler"
+PODS = "/api/v1/namespaces/default/pods"
+# The reasons for turning these down tell each node's free CPUs, and whether it gives privileges.
+PROBES = [pod("probe", 99, numa=numa) for numa in ("single", "exclusive")]
 
 
 class Scene(ExitStack):
@@ -33,15 +36,14 @@ class Scene(ExitStack):
         install_crd(cluster)
         cluster.deploy("enforce")
         cluster.kubectl("apply", *strictly, "--kustomize", ROOT / "deploy/scheduler")
-        self.spec = cluster.api.get(DEPLOYMENT)["spec"]["template"]["spec"]
-        token = cluster.token("numaledger", self.spec["serviceAccountName"])
-        self.kubeconfig, self.port = cluster.kubeconfig(token), cluster.open_port()
+        account = cluster.api.get(DEPLOYMENT)["spec"]["template"]["spec"]["serviceAccountName"]
+        self.kubeconfig = cluster.kubeconfig(cluster.token("numaledger", account))
+        self.as_scheduler = cluster.client(self.kubeconfig)
         write_sysfs(cluster.folder / "sys", D16)
         for name in NODES:
             cluster.add_node(name, cpu=64)  # So that only NUMA stands in a pod's way.
             self.start_agent(name)
-        self.start_extender()
-        self._start_scheduler()
+        self.leader = Replica(cluster, self.kubeconfig)
         self.settle()
         for name in NODES:
             self.ledgers[name] = self.enter_context(Ledger.open(cluster.folder / f"{name}.db"))
@@ -56,43 +58,13 @@ class Scene(ExitStack):
             KUBECONFIG=cluster.kubeconfig(token),
         )
 
-    def start_extender(self):
-        arguments = [
-            one.replace("8642", str(self.port)) for one in self.spec["initContainers"][0]["args"]
-        ]
-        self.extender = self.cluster.start(
-            "numaledger", *arguments, KUBECONFIG=self.kubeconfig, NUMALEDGER_LISTEN="0.0.0.0:8640"
-        )  # The image sets that variable.
-        eventually(lambda: self.status("/readyz") == "ok\n", "the extender to be ready")
-
-    def stop_extender(self):
-        self.extender.terminate()
-        self.extender.wait()
-
-    def _start_scheduler(self):
-        maps = "/api/v1/namespaces/numaledger/configmaps"
-        [volume], file = self.spec["volumes"], self.cluster.folder / "config.yaml"
-        text = self.cluster.api.get(f"{maps}/{volume['configMap']['name']}")["data"][file.name]
-        connection = {"clientConnection": {"kubeconfig": str(self.kubeconfig)}}
-        file.write_text(json.dumps(yaml.safe_load(text) | connection))
-        command = self.spec["containers"][0]["command"]
-        self.scheduler = self.cluster.start(
-            *(word.replace("/etc/numaledger/", "") for word in command),
-            *(
-                f"--{part}-kubeconfig={self.kubeconfig}"
-                for part in ("authentication", "authorization")
-            ),
-        )
-
-    def status(self, path):
-        try:
-            return httpx.get(f"http://127.0.0.1:{self.port}{path}", trust_env=False).text
-        except httpx.TransportError:
-            return ""
-
-    def metric(self, name):
-        lines = (line.rpartition(" ") for line in self.status("/metrics").splitlines())
-        return next((float(n) for key, _, n in lines if key == f"numaledger_scheduler_{name}"), 0)
+    def restart_agent(self, name, *options):
+        before = self.published(name)
+        self.agents[name].terminate()
+        self.agents[name].wait()
+        self.start_agent(name, *options)
+        eventually(lambda: self.published(name) != before, "the new settings")
+        self.settle()
 
     def uids(self):
         return {one["metadata"]["uid"] for one in self.cluster.pods()}
@@ -101,6 +73,16 @@ class Scene(ExitStack):
         """Of the pods that now exist. One that is deleted leaves its veto to a later sweep."""
         stored = self.cluster.api.get(VETOES)["vetoes"]
         return {uid: stored[uid] for uid in self.uids() & stored.keys()}
+
+    def is_vetoed(self, name, node):
+        """By what the API server enforces now, which follows the VetoSet a moment later."""
+        metadata = {"name": name, "uid": self.cluster.pod(name)["metadata"]["uid"]}
+        binding, path = {"metadata": metadata, "target": {"name": node}}, f"{PODS}/{name}/binding"
+        try:
+            self.as_scheduler.call("POST", path, binding, query={"dryRun": "All"})
+        except ClusterError as error:
+            return "ValidatingAdmissionPolicy" in str(error)
+        return False
 
     def submit(self, manifest):
         return self.cluster.create_pod(manifest)
@@ -118,6 +100,16 @@ class Scene(ExitStack):
             lambda: unschedulable(self.cluster.pod(name)), f"{name} to be turned down"
         )
 
+    def told(self, name, words):
+        """Until an event has these words. Those of an earlier pod of that name do not count."""
+        own = f"involvedObject.uid={self.cluster.pod(name)['metadata']['uid']}"
+
+        def messages():
+            events = self.cluster.api.get("/api/v1/namespaces/default/events", fieldSelector=own)
+            return [event["message"] for event in events["items"] if words in event["message"]]
+
+        return eventually(messages, f"{name} to be told {words!r}")[0]
+
     def allocation(self, name):
         ledger, uid = self.ledgers[self.node_of(name)], self.cluster.pod(name)["metadata"]["uid"]
         return eventually(lambda: ledger.state.allocations[uid], f"{name} to be placed")
@@ -131,25 +123,34 @@ class Scene(ExitStack):
     def published(self, node):
         return self.cluster.api.get(f"{REPORTS}/{node}")["metadata"]["annotations"][STATE]
 
+    def reported(self):
+        """What an extender knows that has the reports as they are now, and nothing else."""
+        return Board(**{name: self.published(name) for name in NODES}).extender
+
     def settle(self):
         """Until the reports hold just the pods that are bound, and the extender has seen them."""
 
         def is_settled():
-            bound = {
-                one["metadata"]["uid"] for one in self.cluster.pods() if one["spec"].get("nodeName")
-            }
+            running = (one for one in self.cluster.pods() if not is_finished(one))
+            bound = {one["metadata"]["uid"] for one in running if one["spec"].get("nodeName")}
             states = [read_state(self.published(name)).state for name in NODES]
+            asked = [{"Pod": known(one, namespace="default"), "NodeNames": NODES} for one in PROBES]
             return (
                 bound == {uid for state in states for uid in state.allocations}
-                and self.metric('nodes{status="judged"}') == len(NODES)
-                and not self.metric("unreported_pods")
+                and [*map(self.leader.filter, asked)] == [*map(self.reported().filter, asked)]
+                and not self.leader.metric("unreported_pods")
             )
 
         eventually(is_settled, "the reports")
 
     def clear(self):
-        path = "/api/v1/namespaces/default/pods"
-        self.cluster.api.call("DELETE", path, query={"gracePeriodSeconds": 0})
+        """The waiting pods go first, or they would take the room and be placed after their end."""
+        at_once = {"gracePeriodSeconds": 0}
+        self.cluster.api.call("DELETE", PODS, query=at_once | {"fieldSelector": "spec.nodeName="})
+        try:
+            self.settle()
+        finally:
+            self.cluster.api.call("DELETE", PODS, query=at_once)
         self.settle()
 
     @contextmanager

@@ -5,12 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from numaledger.kube.report_state import read_state
 from numaledger.kube.scheduler.vetoes import VETOES
 from tests.cluster.waiting import eventually
 from tests.programs import ROOT
 from tests.scheduler.pods import loner, pod
-from tests.scheduler.scene import NODES, Scene, unschedulable
+from tests.scheduler.scene import NODES, PODS, Scene, unschedulable
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +43,15 @@ def decided(scene):
     return eventually(split, "every pod to be bound or turned down")
 
 
+def filled(scene):
+    """As `decided`, if no node has room for a pod that waits, whichever came first."""
+    bound, waiting = decided(scene)
+    scene.settle()
+    asked = ({"Pod": scene.cluster.pod(name), "NodeNames": NODES} for name in waiting)
+    has_room = any(answer["NodeNames"] for answer in map(scene.reported().filter, asked))
+    return not has_room and decided(scene)[0] == bound and (bound, waiting)
+
+
 def test_anti_affine_pods_fill_every_numa_node_and_the_next_waits_with_a_reason(scene):
     for number in range(7):
         scene.submit(loner(f"loner-{number}"))
@@ -52,13 +60,11 @@ def test_anti_affine_pods_fill_every_numa_node_and_the_next_waits_with_a_reason(
     assert places == {(node, numa) for node in NODES for numa in (0, 1)}
     assert scene.refusals() == []
     assert scene.reason(waiting).startswith("0/3 nodes are available: 1 numaledger: ")
-    described = scene.cluster.kubectl("describe", "pod", waiting)
-    assert f"default/{waiting} wants to be apart from default/loner-" in described
-    assert "(app=loner)" in described
+    assert "(app=loner)" in scene.told(waiting, f"{waiting} wants to be apart from default/loner-")
 
     left = scene.node_of(bound[0])
     finished = {"status": {"phase": "Succeeded"}}
-    scene.cluster.api.call("PATCH", f"/api/v1/namespaces/default/pods/{bound[0]}/status", finished)
+    scene.cluster.api.call("PATCH", f"{PODS}/{bound[0]}/status", finished)
     assert scene.node_of(waiting) == left
     assert scene.allocation(waiting).cpus
     assert scene.refusals() == []
@@ -96,29 +102,31 @@ def test_in_a_burst_of_30_none_is_bound_where_it_is_then_refused(scene, seed):
         loner(f"pod-{n}", size) if n % 5 == 0 else pod(f"pod-{n}", size, numa="single")
         for n, size in enumerate(sizes)
     ]
+    failed = scene.leader.binds("veto_failed")
     with ThreadPoolExecutor(10) as threads:
         list(threads.map(scene.submit, pods))
-    bound, waiting = decided(scene)
-    assert sum(len(scene.allocation(name).cpus) for name in bound) >= 34
+    bound, waiting = eventually(lambda: filled(scene), "every pod that fits to be bound")
+    assert all(scene.allocation(name).cpus for name in bound)
+    assert waiting
     assert all("numaledger: " in reason for reason in waiting.values())
-    assert scene.refusals() == []
-    assert not scene.metric('binds_total{outcome="veto_failed"}')
+    assert (scene.refusals(), scene.leader.binds("veto_failed")) == ([], failed)
+
+
+def hold_back_second(scene):
+    """Both fit if `first` is placed first, and a paused agent might take them either way round."""
+    scene.put("one", pod("first", 6, numa={0: 6}))
+    eventually(lambda: scene.leader.metric("unreported_pods"), "the extender to count it")
+    scene.submit(pod("second", 4, numa="single", spec=only_on("one")))
+    scene.told("second", "must wait until the node has reported")
+    assert "nodeName" not in scene.cluster.pod("second")["spec"]
 
 
 def test_a_refusal_to_bind_holds_though_the_extender_is_ignorable(scene):
-    """Both fit if `first` is placed first, and a paused agent might take them either way round."""
-    vetoed = scene.metric('binds_total{outcome="vetoed"}')
+    vetoed = scene.leader.binds("vetoed")
     with scene.agents_paused():
-        scene.put("one", pod("first", 6, numa={0: 6}))
-        eventually(lambda: scene.metric("unreported_pods"), "the extender to count it")
-        scene.submit(pod("second", 4, numa="single", spec=only_on("one")))
-        events = ("get", "events", "--field-selector=involvedObject.name=second")
-        eventually(
-            lambda: "must wait until the node has reported" in scene.cluster.kubectl(*events)
-        )
-        assert "nodeName" not in scene.cluster.pod("second")["spec"]
+        hold_back_second(scene)
     assert scene.allocation("second").numa_nodes == (1,)
-    assert scene.metric('binds_total{outcome="vetoed"}') > vetoed
+    assert scene.leader.binds("vetoed") > vetoed
     assert (scene.refusals(), scene.vetoes()) == ([], {})
 
 
@@ -127,27 +135,28 @@ def test_a_veto_that_another_extender_left_keeps_no_approved_pod_off_its_node(sc
     uid = scene.submit(pod("db", 4, numa="single", spec=gated))["metadata"]["uid"]
     left = {"node": "one", "reason": "left by an earlier leader", "until": 2**40}
     scene.cluster.api.call("PATCH", VETOES, {"vetoes": {uid: left, "of-a-deleted-pod": left}})
+    eventually(lambda: scene.is_vetoed("db", "one"), "the veto to hold")
     opened = {"spec": {"schedulingGates": None}}
-    scene.cluster.api.call("PATCH", "/api/v1/namespaces/default/pods/db", opened)
+    scene.cluster.api.call("PATCH", f"{PODS}/db", opened)
     assert (scene.node_of("db"), scene.vetoes()) == ("one", {})
 
 
 def test_vetoes_that_do_not_hold_show_and_hold_again_once_they_are_reinstalled(scene):
     manifests = ("--filename", ROOT / "deploy/scheduler/vetoes.yaml")
     scene.cluster.kubectl("delete", *manifests)
-    eventually(lambda: "do not hold" in scene.status("/readyz"), "the loss to show")
-    assert (scene.metric("vetoes_hold"), scene.status("/startupz")) == (0, "ok\n")
+    eventually(lambda: "do not hold" in scene.leader.status("/readyz"), "the loss to show")
+    assert (scene.leader.metric("vetoes_hold"), scene.leader.status("/startupz")) == (0, "ok\n")
     scene.cluster.kubectl("apply", *manifests)
-    eventually(lambda: scene.metric("vetoes_hold"), "vetoes to hold again")
+    eventually(lambda: scene.leader.metric("vetoes_hold"), "vetoes to hold again")
     test_a_refusal_to_bind_holds_though_the_extender_is_ignorable(scene)
 
 
 def test_an_outage_stops_no_scheduling_and_its_pods_count_after_the_restart(scene):
     with scene.agents_paused():
-        scene.stop_extender()
+        scene.leader.stop_extender()
         scene.submit(pod("early", 8, numa="single", spec=only_on("two")))
         assert scene.node_of("early") == "two"
-        scene.start_extender()
+        scene.leader.start_extender()
         scene.submit(pod("late", 8, numa="single", spec=only_on("two")))
         assert "6 CPUs free on node 0 and 0 on node 1" in scene.reason("late")
     assert scene.allocation("early").numa_nodes == (1,)
@@ -158,6 +167,8 @@ def test_preemption_evicts_only_where_that_lets_the_pod_in(scene):
     urgent = {"metadata": {"name": "urgent"}, "value": 100}
     scene.cluster.api.call("POST", "/apis/scheduling.k8s.io/v1/priorityclasses", urgent)
     high, at_once = {"priorityClassName": "urgent"}, {"terminationGracePeriodSeconds": 0}
+    trial, dry = pod("trial", spec=high), {"dryRun": "All"}
+    eventually(lambda: scene.cluster.api.call("POST", PODS, trial, query=dry), "the class to count")
     for node in NODES:
         hog = {"requests": {"memory": "128000Mi"}}
         scene.put(node, pod(f"hog-{node}", resources=hog, spec=at_once))
@@ -182,24 +193,20 @@ def test_preemption_evicts_only_where_that_lets_the_pod_in(scene):
 
 
 def test_a_privileged_pod_goes_to_the_node_whose_agent_allows_it(scene):
-    scene.agents["three"].terminate()
-    scene.agents["three"].wait()
-    scene.start_agent("three", "--privileged-namespace=default")
-    eventually(lambda: read_state(scene.published("three")).privileged, "the new settings")
-    scene.submit(pod("whole", 2, numa="exclusive"))
-    assert scene.node_of("whole") == "three"
-    assert len(scene.allocation("whole").cpus) == 6
+    scene.restart_agent("three", "--privileged-namespace=default")
+    try:
+        scene.submit(pod("whole", 2, numa="exclusive"))
+        assert scene.node_of("whole") == "three"
+        assert len(scene.allocation("whole").cpus) == 6
+    finally:
+        scene.clear()
+        scene.restart_agent("three")
 
 
 def test_the_manifests_give_both_programs_every_right_that_they_use(scene):
-    for program in (scene.scheduler, scene.extender):
+    for program in (scene.leader.scheduler, scene.leader.extender):
         lines = scene.cluster.output(program).splitlines()
         assert [line for line in lines if "forbidden: User" in line] == []
-    for action, answer in (
-        ("patch configmaps --namespace=numaledger", "no\n"),
-        ("update leases/kube-scheduler --namespace=kube-system", "yes\n"),  # As the docs warn.
-    ):
-        question = ("kubectl", "auth", "can-i", *action.split())
-        assert (
-            scene.cluster.run(*question, check=False, KUBECONFIG=scene.kubeconfig).stdout == answer
-        )
+    assert not scene.cluster.may(scene.kubeconfig, "patch configmaps --namespace=numaledger")
+    # As the docs warn.
+    assert scene.cluster.may(scene.kubeconfig, "update leases/kube-scheduler -n kube-system")

@@ -15,13 +15,19 @@ from numaledger.kube.reporting import RECHECK_SECONDS, REPORTS, Reporter
 from numaledger.kube.scheduler import service, vetoes
 from numaledger.kube.scheduler.extender import Extender
 from tests.cluster.reports import install_crd
-from tests.cluster.waiting import eventually
+from tests.cluster.waiting import LIMIT_SECONDS, eventually
 from tests.programs import ROOT, run
 from tests.scheduler.boards import Board, node_with
 from tests.scheduler.pods import known, pod
 
-BLIND = "system:serviceaccount:default:blind"
 HUGE = pod("huge", 40, numa="single")
+
+
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    """kube-scheduler is not waiting here, so a slow API server need fail no call."""
+    monkeypatch.setattr(vetoes, "CONFIRM_SECONDS", LIMIT_SECONDS)
+    monkeypatch.setattr("numaledger.kube.scheduler.extender.CALL_SECONDS", LIMIT_SECONDS)
 
 
 @pytest.fixture
@@ -77,7 +83,7 @@ def test_with_no_crd_all_nodes_pass_and_readiness_says_why(cluster, start):
     assert status.get("/startupz").status_code == 200
     publish(cluster, "late")
     eventually(lambda: passed(extender, "late") == [], "the report to count")
-    assert "cannot follow" not in status.get("/readyz").text
+    eventually(lambda: "cannot follow" not in status.get("/readyz").text, "readiness to say so")
     cluster.api.call("DELETE", f"{REPORTS}/late")
     eventually(lambda: passed(extender, "late"), "the report to be forgotten")
 
@@ -116,7 +122,6 @@ def test_only_json_posted_to_the_private_port_binds_and_only_the_pod_that_was_me
 def test_a_veto_that_no_policy_enforces_is_counted_and_old_ones_are_lifted(
     cluster, start, monkeypatch, caplog
 ):
-    monkeypatch.setattr(vetoes, "CONFIRM_SECONDS", 0.5)
     cluster.deploy()
     cluster.kubectl("apply", "--filename", ROOT / "deploy/scheduler/vetoes.yaml")
     publish(cluster, "small")
@@ -126,7 +131,9 @@ def test_a_veto_that_no_policy_enforces_is_counted_and_old_ones_are_lifted(
     others = {"old": left | {"until": 1}, "new": left | {"until": 2**40}}
     cluster.api.call("PATCH", vetoes.VETOES, {"vetoes": others})
     huge = cluster.create_pod(HUGE)
-    assert "needs 40 CPUs" in bind(extender, huge, "small")
+    with monkeypatch.context() as patch:
+        patch.setattr(vetoes, "CONFIRM_SECONDS", 0.5)
+        assert "needs 40 CPUs" in bind(extender, huge, "small")
     assert 'binds_total{outcome="veto_failed"} 1' in status.get("/metrics").text
     assert "cannot veto" in caplog.text
     assert "nodeName" not in cluster.pod("huge")["spec"]
@@ -142,8 +149,8 @@ def test_bind_checks_a_pod_that_it_cannot_fetch_and_remembers_only_so_many(clust
     """Its account may bind pods, and not read them."""
     monkeypatch.setattr("numaledger.kube.scheduler.extender.PODS_REMEMBERED", 2)
     cluster.kubectl("create", "serviceaccount", "blind")
-    cluster.kubectl("create", "role", "blind", "--verb=create", "--resource=pods/binding")
-    cluster.kubectl("create", "rolebinding", "blind", "--role=blind", "--user", BLIND)
+    cluster.kubectl("create", "clusterrole", "binder", "--verb=create", "--resource=pods/binding")
+    cluster.grant("blind", "binder")
     api = cluster.client(cluster.kubeconfig(cluster.token("default", "blind")))
     view = Board(one=node_with()).view
     extender = Extender(api, view, vetoes.Vetoes(api), CollectorRegistry())
