@@ -29,7 +29,7 @@ class Scene(ExitStack):
 
     def __init__(self, cluster):
         super().__init__()
-        self.cluster, self.agents, self.ledgers = cluster, {}, {}
+        self.cluster, self.agents, self.ledgers, self.replicas = cluster, {}, {}, []
 
     def boot(self):
         cluster, strictly = self.cluster, ("--validate=strict", "--warnings-as-errors")
@@ -43,10 +43,14 @@ class Scene(ExitStack):
         for name in NODES:
             cluster.add_node(name, cpu=64)  # So that only NUMA stands in a pod's way.
             self.start_agent(name)
-        self.leader = Replica(cluster, self.kubeconfig)
+        self.leader = self.start_replica()
         self.settle()
         for name in NODES:
             self.ledgers[name] = self.enter_context(Ledger.open(cluster.folder / f"{name}.db"))
+
+    def start_replica(self):
+        self.replicas.append(Replica(self.cluster, self.kubeconfig))
+        return self.replicas[-1]
 
     def start_agent(self, name, *options):
         cluster, node = self.cluster, {"apiVersion": "v1", "kind": "Node", "name": name}

@@ -162,6 +162,24 @@ def test_an_outage_stops_no_scheduling_and_its_pods_count_after_the_restart(scen
     assert scene.allocation("early").numa_nodes == (1,)
 
 
+def test_a_new_leader_counts_the_pods_that_are_bound_and_not_yet_reported(scene):
+    standby = scene.start_replica()
+    with scene.agents_paused():
+        hold_back_second(scene)
+        scene.submit(pod("early", 8, numa="single", spec=only_on("two")))
+        assert scene.node_of("early") == "two"
+        eventually(lambda: standby.metric("unreported_pods") == 2, "the standby to count both")
+        assert not standby.metric('call_seconds_count{verb="filter"}')
+        scene.leader.stop()
+        scene.leader = standby
+        scene.submit(pod("late", 8, numa="single", spec=only_on("two")))
+        assert "6 CPUs free on node 0 and 0 on node 1" in scene.reason("late")
+        eventually(lambda: standby.binds("vetoed"), "the new leader to hold `second` back too")
+        assert "nodeName" not in scene.cluster.pod("second")["spec"]
+    assert [scene.allocation(name).numa_nodes for name in ("early", "second")] == [(1,), (1,)]
+    assert (scene.refusals(), scene.vetoes()) == ([], {})
+
+
 def test_preemption_evicts_only_where_that_lets_the_pod_in(scene):
     """A pod's memory stands for any resource that kube-scheduler counts."""
     urgent = {"metadata": {"name": "urgent"}, "value": 100}
@@ -204,9 +222,9 @@ def test_a_privileged_pod_goes_to_the_node_whose_agent_allows_it(scene):
 
 
 def test_the_manifests_give_both_programs_every_right_that_they_use(scene):
-    for program in (scene.leader.scheduler, scene.leader.extender):
-        lines = scene.cluster.output(program).splitlines()
-        assert [line for line in lines if "forbidden: User" in line] == []
+    programs = (program for one in scene.replicas for program in (one.scheduler, one.extender))
+    lines = (line for program in programs for line in scene.cluster.output(program).splitlines())
+    assert [line for line in lines if "forbidden: User" in line] == []
     assert not scene.cluster.may(scene.kubeconfig, "patch configmaps --namespace=numaledger")
     # As the docs warn.
     assert scene.cluster.may(scene.kubeconfig, "update leases/kube-scheduler -n kube-system")
