@@ -13,21 +13,28 @@ from tests.kube.stand_ins import Api, Runtime
 from tests.machines import write_sysfs
 from tests.programs import ROOT, environment
 
-HURRIED = """
+RETIMED = """
 from datetime import timedelta
 from numaledger.cli.main import main
-from numaledger.kube import agent, tracks
-agent.SWEEP_SECONDS, tracks.GRACE = 0.3, timedelta(seconds=1)
+from numaledger.kube import agent, plugin, tracks
+if {hurried}:
+    agent.SWEEP_SECONDS, tracks.GRACE = 0.3, timedelta(seconds=1)
+agent.FETCH_SECONDS *= {patience}
+plugin.MAX_WAIT_SECONDS *= {patience}
 main()
 """
 
 
 class Rig(ExitStack):
-    """A `hurried` agent sweeps, and gives up on an update, sooner."""
+    """A `hurried` agent sweeps, and gives up on an update, sooner.
 
-    def __init__(self, topology, *options, hurried=False):
+    `patience` multiplies how long it lets a container wait, so that a stall does not use that up.
+    """
+
+    def __init__(self, topology, *options, hurried=False, patience=1):
         super().__init__()
-        self._topology, self._options, self._hurried = topology, options, hurried
+        self._topology, self._options = topology, options
+        self._hurried, self._patience = hurried, patience
 
     def __enter__(self):
         self.folder = folder = Path(self.enter_context(TemporaryDirectory()))
@@ -70,8 +77,9 @@ class Rig(ExitStack):
         return self.agent.shows(name, "applied")
 
     def start(self, *command, **variables):
-        if self._hurried:
-            command = (sys.executable, "-c", HURRIED, *command[1:])
+        if self._hurried or self._patience != 1:
+            program = RETIMED.format(hurried=self._hurried, patience=self._patience)
+            command = (sys.executable, "-c", program, *command[1:])
         with (self.folder / "agent.log").open("a") as log:
             options = {"env": environment(**variables), "cwd": ROOT, "stdout": log, "stderr": log}
             return subprocess.Popen([*map(str, command)], **options)

@@ -15,12 +15,15 @@ from numaledger.kube import messages, ttrpc
 
 
 class Api(ThreadingHTTPServer):
-    """`pods` are by name. A watch says what `tell` is given, and is otherwise silent for good."""
+    """`pods` are by name. A watch says what `tell` is given, and is otherwise silent for good.
+
+    A list gets the next of `lists`. With none there, it waits for `answers_gets` as a get does.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Answer)
         self.pods, self.lists, self.watches = {}, queue.SimpleQueue(), []
-        self.answers_gets = threading.Event()
+        self.answers_gets, self.whole_lists = threading.Event(), 0
         self.answers_gets.set()
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
@@ -60,9 +63,13 @@ class _Answer(BaseHTTPRequestHandler):
         api, url = self.server, urlsplit(self.path)
         if "watch" in parse_qs(url.query):
             self._watch(api)
+        elif url.path == "/api/v1/pods" and not api.lists.empty():
+            self._send(api.lists.get())
         elif url.path == "/api/v1/pods":
             whole = {"metadata": {"resourceVersion": "1"}, "items": [*api.pods.values()]}
-            self._send(whole if api.lists.empty() else api.lists.get())
+            api.whole_lists += 1
+            api.answers_gets.wait()
+            self._send(whole)
         else:
             api.answers_gets.wait()
             self._send(api.pods.get(url.path.rpartition("/pods/")[2]))

@@ -14,6 +14,8 @@ import pytest
 from numaledger import CpuSet, Reclaim, Release, Topology
 from numaledger.kube.cgroups import Cgroups
 from numaledger.kube.usage import Usage
+from tests.cluster.fixtures import booted
+from tests.cluster.node import Node
 from tests.cluster.waiting import eventually
 from tests.cluster.workloads import manifest
 from tests.kube.running import RunningAgent, quotas
@@ -86,18 +88,23 @@ def test_twelve_pods_start_during_repeated_pool_changes(node, agent):
     eventually(
         lambda: all(node.allowed_now(name).cpus == REST for name in names), "the last change"
     )
-    assert not {"unpinned", "drift"} & {event.code for event in agent.events(kind="observe")}
+    for name in names:
+        agent.shows(name, "applied", REST)
+    codes = {event.code for event in agent.events(kind="observe", after=agent.before)}
+    assert not {"unpinned", "drift"} & codes
 
 
 def test_drift_is_recorded_with_the_last_good_time_and_repaired(node, agent):
     node.run_pod(manifest("db", cpu=1))
     agent.shows("db", "applied")
-    (node.cgroup("db") / "cpuset.cpus").write_text(str(ALL))
+    file, began = node.cgroup("db") / "cpuset.cpus", datetime.now(UTC)
+    file.write_text(str(ALL))
     written = datetime.now(UTC)
     eventually(lambda: agent.codes("db", after=agent.before) == ["drift", "agreed"], "a repair")
     drift, repair = agent.events("db", kind="observe", after=agent.before)
     assert (drift.wanted, drift.cpus, repair.cpus) == (OWN, ALL, OWN)
-    assert drift.since < written < drift.time <= repair.time
+    assert drift.since < written
+    assert began < drift.time <= repair.time
     assert node.allowed_now("db").cpus == OWN
 
 
@@ -111,8 +118,8 @@ def test_a_killed_agent_recovers_with_every_pin_and_records_what_it_missed(node,
     agent.start()
     agent.shows("late", "applied", REST)
     assert [node.allowed_now(name).cpus for name in ("db", "web", "late")] == [OWN, REST, REST]
+    eventually(lambda: agent.codes("late") == ["unpinned", "agreed"], "the repair's record")
     assert agent.codes(after=agent.before) == ["downtime", "started"]
-    assert agent.codes("late") == ["unpinned", "agreed"]
     downtime = next(
         e for e in agent.events(after=agent.before) if e.kind == "observe" and not e.uid
     )
@@ -176,7 +183,7 @@ def test_a_pod_that_meets_a_busy_ledger_starts_on_the_shared_pool(node, agent):
         fcntl.flock(lock, fcntl.LOCK_EX)
         node.run_pod(manifest("db", cpu=1, annotations={"numaledger/numa": "single"}))
         assert node.first_saw("db").cpus == ALL
-        assert "another writer" in agent.enforcement["problems"][0]
+        eventually(lambda: "another writer" in str(agent.enforcement["problems"]), "the problem")
     agent.shows("db", "applied", OWN)
     assert "downtime" in agent.codes(after=agent.before)
 
@@ -195,6 +202,7 @@ def test_a_static_pod_starts_with_no_api_server_and_is_counted_once(node, agent)
     assert agent.events("web", after=agent.before, kind="release") == []
     file.unlink()
     agent.released("etcd-node1")
+    eventually(lambda: len(node.pods()) == 1, "the kubelet to delete the mirror pod")
 
 
 def test_a_force_deleted_pod_keeps_its_cpus_until_its_processes_end(node, agent):
@@ -211,8 +219,10 @@ def test_a_force_deleted_pod_keeps_its_cpus_until_its_processes_end(node, agent)
 
 
 def test_a_pod_that_requires_a_force_deleted_one_s_cpus_waits_for_its_processes(node, agent):
-    old = node.run_pod(manifest("db", cpu=1, terminationGracePeriodSeconds=3600))["metadata"]["uid"]
-    process = (node.task("db") / "init.pid").read_text()  # As process 1, it ignores SIGTERM.
+    old = node.run_pod(manifest("db", cpu=1))["metadata"]["uid"]
+    status = node.path(f"/proc/{(node.task('db') / 'init.pid').read_text()}/status").read_text()
+    shim = status.partition("PPid:")[2].split()[0]
+    node.run("kill", "-STOP", shim)  # The kubelet would end the process through it, within seconds.
     try:
         node.delete_pod("db", gracePeriodSeconds=0)
         strict = manifest("db", cpu=1, annotations={"numaledger/numa": "single"})
@@ -222,7 +232,7 @@ def test_a_pod_that_requires_a_force_deleted_one_s_cpus_waits_for_its_processes(
         assert node.pod("db")["status"]["phase"] == "Pending"
         assert agent.ledger.state.cpus_of(old) == OWN
     finally:
-        node.run("kill", "-9", process)
+        node.run("kill", "-CONT", shim)
     node.running("db")
     assert node.first_saw("db").cpus == OWN
     events = agent.events("db", after=agent.before, kind=("allocate", "release", "refuse"))
@@ -267,12 +277,11 @@ def test_unpin_gives_every_container_all_cpus_and_its_quota(node, agent):
     assert node.run("numaledger", "agent-alive", "--db", agent.db).stdout.startswith("alive")
 
 
-def test_the_scheduler_places_a_reclaimed_pod_on_the_headroom(node, enforcing):
-    node.delete_pod("web")  # The pool's margin would keep the one free CPU for it.
-    enforcing.stop()
-    enforcing.start(*ENFORCE, "--reclaim")
-    node.start_scheduler()
-    resources = {"limits": {"kubernetes.io/batch-cpu": "500"}}
-    node.run_pod(manifest("encode", resources=resources, nodeName=None))
-    assert (node.first_saw("encode").cpus, enforcing.ledger.state.reclaim) == (OWN, OWN)
-    assert enforcing.shows("encode", "applied")["qos"] == "reclaimed"
+def test_the_scheduler_places_a_reclaimed_pod_on_the_headroom():
+    with booted(Node) as node, RunningAgent(node, *ENFORCE, "--reclaim") as agent:
+        agent.healthy()
+        node.start_scheduler()
+        resources = {"limits": {"kubernetes.io/batch-cpu": "500"}}
+        node.run_pod(manifest("encode", resources=resources, nodeName=None))
+        assert (node.first_saw("encode").cpus, agent.ledger.state.reclaim) == (OWN, OWN)
+        assert agent.shows("encode", "applied")["qos"] == "reclaimed"

@@ -10,17 +10,18 @@ from numaledger import CpuSet, Move, Reclaim, Refused, Release
 from numaledger.kube import messages
 from numaledger.kube.heartbeat import last_heartbeat
 from tests.builders import D16
-from tests.cluster.waiting import eventually
+from tests.cluster.waiting import LIMIT_SECONDS, eventually
 from tests.cluster.workloads import manifest
 from tests.kube.rig import Rig
 from tests.store.steps import give
 
-NRI_LIMIT_SECONDS = 2
+PATIENCE = 5
+FETCH_SECONDS, NRI_LIMIT_SECONDS = 0.5 * PATIENCE, 2 * PATIENCE
 
 
 @pytest.fixture
 def rig():
-    with Rig(D16) as rig:
+    with Rig(D16, patience=PATIENCE) as rig:
         yield rig
 
 
@@ -59,14 +60,16 @@ def test_a_container_with_none_of_its_cpus_allowed_starts_on_the_pool_with_its_q
     assert (rig.runtime.start("a"), rig.runtime.adjusted.quota.value) == ("0,2-8,10-15", 0)
 
 
-def test_a_pod_that_is_fetched_does_not_overtake_one_that_is_degraded(rig):
-    rig.agent.ledger.append(give("squatter", "1-7,9-15"))
-    rig.run_pod("waiting", 8)
-    rig.api.add(manifest("new", 8))
-    time.sleep(0.6)  # Only an agent with nothing else to do takes the short way.
-    rig.agent.ledger.append(Release("squatter"))
-    rig.runtime.start("new")
-    assert [rig.agent.allocation(n)["qos"] for n in ("waiting", "new")] == ["dedicated", "shared"]
+def test_a_pod_that_is_fetched_does_not_overtake_one_that_is_degraded():
+    with Rig(D16, hurried=True, patience=PATIENCE) as rig:
+        rig.agent.ledger.append(give("squatter", "1-7,9-15"))
+        rig.run_pod("waiting", 8)
+        rig.sweep()  # Only an agent with nothing else to do takes the short way.
+        rig.api.add(manifest("new", 8))
+        rig.agent.ledger.append(Release("squatter"))
+        rig.runtime.start("new")
+        classes = [rig.agent.allocation(name)["qos"] for name in ("waiting", "new")]
+        assert classes == ["dedicated", "shared"]
 
 
 def test_a_stream_of_arrivals_does_not_keep_the_agent_from_sweeping():
@@ -123,7 +126,7 @@ def test_a_pod_that_cannot_be_fetched_starts_on_the_shared_pool_and_is_pinned_la
     rig.api.answers_gets.clear()
     began = time.monotonic()
     assert rig.runtime.start("db") == "0,2-8,10-15"
-    assert 0.5 <= time.monotonic() - began < NRI_LIMIT_SECONDS
+    assert FETCH_SECONDS <= time.monotonic() - began < NRI_LIMIT_SECONDS
     assert "could not be fetched" in rig.agent.allocation("db")["degraded"][0]
     rig.api.tell("ADDED", pod)
     assert rig.agent.shows("db", "applied", "2,10")["degraded"] == []
@@ -141,12 +144,13 @@ def test_a_pod_that_meets_a_full_disk_starts_on_the_shared_pool_and_is_pinned_la
 
 
 def test_the_runtime_is_answered_in_time_though_the_policy_hangs():
-    with Rig(D16, "--policy", f"tests.kube.test_faults:{hanging.__name__}") as rig:
+    policy = f"tests.kube.test_faults:{hanging.__name__}"
+    with Rig(D16, "--policy", policy, patience=PATIENCE) as rig:
+        rig.callback(rig.agent.kill)
         rig.api.add(manifest("db", 2))
         began = time.monotonic()
         assert rig.runtime.start("db") == "0-15"
         assert time.monotonic() - began < NRI_LIMIT_SECONDS
-        rig.agent.kill()
 
 
 def test_a_method_from_a_newer_runtime_is_unimplemented_and_a_bad_message_stops_nothing(rig):
@@ -160,7 +164,7 @@ def test_an_idle_agent_writes_no_event_and_stops_enforcing_if_the_kubelet_starts
     rig.run_pod("db", 2)
     seq = rig.agent.ledger.seq
     (rig.folder / "cpu_manager_state").write_text(json.dumps({"policyName": "static"}))
-    assert rig.agent.process.wait(60) == 1
+    assert rig.agent.process.wait(LIMIT_SECONDS) == 1
     assert [event.code for event in rig.agent.events(after=seq)] == ["stopped"]
     assert "declining to enforce" in rig.agent.output
 
@@ -169,15 +173,18 @@ def test_only_a_complete_list_after_an_expired_watch_releases_pods(rig):
     for name in "ab":
         rig.schedule(name, 2)
     seq, api = rig.agent.ledger.seq, rig.api
+    api.answers_gets.clear()
     api.pods.clear()
     api.add(manifest("b", 2), uid="new-b")
     for page in (None, {"metadata": {"continue": "more"}, "items": []}, None):
         api.lists.put(page)
     api.lists.put({"metadata": {"resourceVersion": "9"}})
+    asked = api.whole_lists
     api.tell("BOOKMARK", {"metadata": {"resourceVersion": "2"}})
     api.tell("ERROR", {"code": 410, "message": "too old"})
-    eventually(lambda: api.lists.qsize() <= 1, "the lists that fail")
+    eventually(lambda: api.whole_lists > asked, "the list after those that fail")
     assert rig.agent.events(after=seq) == []
+    api.answers_gets.set()
     rig.agent.allocation("new-b")
     events = [(event.kind, event.pod.uid) for event in rig.agent.events(after=seq)]
     assert events == [("release", "a"), ("release", "b"), ("allocate", "new-b")]
@@ -186,10 +193,16 @@ def test_only_a_complete_list_after_an_expired_watch_releases_pods(rig):
 def test_a_missing_or_unreadable_checkpoint_is_a_problem_and_ends_no_enforcer(rig):
     rig.agent.stop()
     (rig.folder / "cpu_manager_state").unlink()
+    watches = len(rig.api.watches)
     rig.agent.start()
     assert "see --kubelet-dir" in rig.agent.output
     (rig.folder / "cpu_manager_state").write_text("{")
-    eventually(lambda: "cannot read" in str(rig.agent.enforcement["problems"]), "the problem")
+
+    def is_the_only_problem():
+        return ["cannot read" in one for one in rig.agent.enforcement["problems"]] == [True]
+
+    eventually(is_the_only_problem)
+    eventually(lambda: rig.api.watches[watches:], "a watch")
     assert rig.run_pod("db", 2)["cpus"] == "1,9"
 
 

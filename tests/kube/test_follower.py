@@ -35,8 +35,11 @@ def follower(api, tmp_path, monkeypatch):
 
 def test_silence_frees_nothing_and_ends_in_a_new_list(api, follower):
     contact = follower.contact
+    api.answers_gets.clear()
     del api.pods["a"]
+    eventually(lambda: follower.problem, "the silence to be noticed")
     assert "a" in follower.known.claims
+    api.answers_gets.set()
     eventually(lambda: not follower.known.claims, "a new list")
     assert (follower.contact - contact).total_seconds() >= 2
 

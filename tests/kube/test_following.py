@@ -87,6 +87,8 @@ def test_an_operator_s_resize_stands_until_kubernetes_resizes(cluster, agent):
     agent.ledger.decide(resize, "default/db", 3)
     agent.stop()
     agent.start()
+    cluster.create_pod(manifest("marker"))
+    agent.allocation("marker")
     assert agent.allocation("db")["request"]["cpus"] == 3
     amounts = '{"requests": {"cpu": "4"}, "limits": {"cpu": "4"}}'
     patch = f'{{"spec": {{"containers": [{{"name": "main", "resources": {amounts}}}]}}}}'

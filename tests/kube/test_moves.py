@@ -39,7 +39,11 @@ def test_a_move_reaches_the_container_and_the_log_has_the_time_that_it_took(rig)
     (move,) = rig.agent.ledger.append(Move("a", CpuSet(NEW))).events
     (applied,) = eventually(lambda: rig.agent.events(kind="observe", after=move.seq))
     assert (applied.code, applied.since <= move.time < applied.time) == ("applied", True)
-    assert [rig.runtime.setting(name) for name in ("a", "web")] == [NEW, "0-3,5-11,13-15"]
+    assert (rig.runtime.setting("a"), CpuSet(rig.runtime.setting("web")) & CpuSet(NEW)) == (
+        NEW,
+        set(),
+    )
+    eventually(lambda: rig.runtime.setting("web") == "0-3,5-11,13-15", "the pool to grow")
     assert rig.runtime.written == ["web", "a", "web"]  # It gains the old CPUs once a has left.
 
 

@@ -1,25 +1,43 @@
 """Beside the real kubelet's static policy, the agent records and changes nothing."""
 
+from contextlib import contextmanager
+
 import pytest
 
 from numaledger import CpuSet
+from tests.cluster.fixtures import booted
+from tests.cluster.node import Node
 from tests.cluster.waiting import eventually
 from tests.cluster.workloads import manifest
 from tests.kube.running import RunningAgent
 
 
+@contextmanager
+def recording(node):
+    with RunningAgent(node, "--reserved", "0") as agent:
+        node.run_pod(manifest("web"))
+        node.run_pod(manifest("db", cpu=1))
+        agent.shows("db", "applied")
+        yield agent
+
+
 @pytest.fixture(scope="module")
 def agent(static_node):
-    with RunningAgent(static_node, "--reserved", "0") as agent:
-        static_node.run_pod(manifest("web"))
-        static_node.run_pod(manifest("db", cpu=1))
+    with recording(static_node) as agent:
         yield agent
+
+
+@pytest.fixture
+def spare():
+    """A node and its agent, for a test that changes them for good."""
+    with booted(Node, policy="static") as node, recording(node) as agent:
+        yield node, agent
 
 
 def test_the_static_policy_s_decisions_are_recorded_as_facts(static_node, agent):
     own = static_node.first_saw("db").cpus
     assert agent.shows("db", "applied")["containers"] == {"main": str(own)}
-    (event,) = agent.events("db")
+    (event,) = agent.events("db", kind=("allocate", "resize", "move", "release"))
     assert (event.cpus, event.fact, event.actor) == (own, True, "numaledger-agent")
     pool = agent.shows("web", "applied", agent.ledger.state.topology.online - own)["cpus"]
     assert static_node.allowed_now("web").cpus == CpuSet(pool)
@@ -52,7 +70,8 @@ def test_the_agent_declines_to_enforce_and_offers_to_record(static_node):
     assert "without --enforce to observe and record" in declined.stderr
 
 
-def test_running_pods_keep_their_cpus_when_enforcing_starts(static_node, agent):
+def test_running_pods_keep_their_cpus_when_enforcing_starts(spare):
+    static_node, agent = spare
     own = static_node.allowed_now("db").cpus
     agent.stop()
     static_node.kubelet.terminate()
