@@ -21,20 +21,35 @@ from tests.cluster.workloads import manifest
 from tests.kube.rig import Rig
 
 MACHINE = grid(sockets=2, cores_per_l3=32)
-SANDBOX_SECONDS = 0.1  # The least that a kubelet takes from hearing of a pod to its container.
+# Less than a real node takes from hearing of a pod to its sandbox, and from that to its container.
+SANDBOX_SECONDS, CONTAINER_SECONDS = 0.05, 0.05
+CASES = [
+    ("a shared pod", None, "watch"),
+    ("a dedicated pod, for which all shared ones make way", 2, "watch"),
+    ("a shared pod that the watch has not delivered", None, "sandbox"),
+    ("a dedicated pod that the watch has not delivered", 2, "sandbox"),
+    ("a shared pod of which nothing gave notice", None, None),
+    ("a dedicated pod of which nothing gave notice", 2, None),
+]
 
 
-def creation_ms(rig: Rig, name: str, cpu: int | None, watched: bool) -> float:
-    """From asking about a new pod's container to the answer. The pod then leaves again."""
-    pod = rig.api.add(manifest(name, cpu))
-    if watched:
+def creation_ms(rig: Rig, name: str, cpu: int | None, notice: str | None) -> float:
+    """How long the runtime waits over a new pod's sandbox and container. The pod then leaves again.
+
+    `notice` is what first tells the agent of the pod, if anything does before its container.
+    """
+    pod, waited = rig.api.add(manifest(name, cpu)), 0.0
+    if notice == "watch":
         rig.api.tell("ADDED", pod)
         time.sleep(SANDBOX_SECONDS)
+    if notice:
+        waited = rig.runtime.make_sandbox(name)
+        time.sleep(CONTAINER_SECONDS)
     rig.runtime.start(name)
     rig.runtime.stop(name)
     rig.api.tell("DELETED", rig.api.pods.pop(name))
     eventually(lambda: name not in rig.agent.ledger.state.allocations, "its release")
-    return 1000 * rig.runtime.answer_seconds
+    return 1000 * (waited + rig.runtime.answer_seconds)
 
 
 def move_ms(rig: Rig) -> float:
@@ -83,15 +98,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if given.idle_seconds:
             print(f"Idle with {given.pods} pods: {idling(rig, given.idle_seconds)}\n")
         print("| Creating a container of | Median, ms | p99, ms |\n|---|---|---|")
-        for case, (title, cpu, watched) in enumerate(
-            [
-                ("a shared pod", None, True),
-                ("a dedicated pod, for which all shared ones make way", 2, True),
-                ("a shared pod that must first be fetched and recorded", None, False),
-            ]
-        ):
+        for case, (title, cpu, notice) in enumerate(CASES):
             times = [
-                creation_ms(rig, f"new-{case}-{n}", cpu, watched) for n in range(given.creations)
+                creation_ms(rig, f"new-{case}-{n}", cpu, notice) for n in range(given.creations)
             ]
             centiles = quantiles(times, n=100, method="inclusive")
             print(f"| {title} | {centiles[49]:.2f} | {centiles[98]:.2f} |")

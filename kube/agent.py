@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,7 +64,8 @@ class Agent:
         self._containers = Containers(
             self._state, self._cgroups, options.enforce, self._limits, self._books.were_dedicated
         )
-        self._plugin = Plugin(options.nri_socket, self._containers, self._admit, wake)
+        expect = partial(self._follower.fetch, seconds=FETCH_SECONDS, wait=False)
+        self._plugin = Plugin(options.nri_socket, self._containers, self._admit, expect, wake)
         self._reporter = Reporter(
             api,
             options.node,
@@ -107,7 +109,7 @@ class Agent:
             if time.monotonic() - swept >= SWEEP_SECONDS + (TICK_SECONDS if arrival else 0):
                 swept, seen = time.monotonic(), self._state()
                 self._pass(sweep=True)
-            elif not arrival and (news or owed or self._state() is not seen or self._has_work()):
+            elif not arrival and (news or owed or self._state() is not seen or self._is_behind()):
                 seen = self._state()
                 self._pass(sweep=False)
             elif not arrival:
@@ -120,9 +122,10 @@ class Agent:
             check_not_static(options.kubelet_dir)
             _, self._bad_checkpoint = inspect_checkpoint(options.kubelet_dir)
             self._containers.binds_memory = not manages_memory(options.kubelet_dir)
+        before = self._state()
         with self._writing():
             self._write(self._look(sweep), sweep)
-        self._review()
+        self._review(anew=self._state() is not before)
         self._tell()
 
     def _place(self, arrival: Arrival, alone: bool) -> None:
@@ -183,9 +186,11 @@ class Agent:
         blind = self._no_cgroups() or ("" if connected else self._follower.problem)
         self._presence.account(blind, None if connected else self._follower.contact)
 
-    def _review(self) -> None:
+    def _review(self, anew: bool = True) -> None:
         with self._containers.lock:
-            if self._containers.review() and self._containers.obstacle == "":
+            if anew:
+                self._containers.review()
+            if self._containers.owes_updates and self._containers.obstacle == "":
                 self._plugin.updates_due.set()
 
     def _tell(self) -> None:
@@ -232,11 +237,13 @@ class Agent:
             self._last_state = self._ledger.state
         return self._last_state
 
+    def _is_behind(self) -> bool:
+        return self._containers.is_unsettled or self._has_work()
+
     def _has_work(self) -> bool:
-        """Of the kinds that nothing announces."""
+        """Of the kinds that nothing announces, and that come before a new pod."""
         return (
             bool(self._presence.lapse)
-            or self._containers.is_unsettled
             or self._machine.has_changed
             or not all(map(self._cgroups.is_populated, self._books.leavers))
         )

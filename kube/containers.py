@@ -37,7 +37,7 @@ class Containers:
         self.unrecorded: deque[Observe] = deque(maxlen=MAX_UNRECORDED)
         self.obstacle = "not yet connected to the runtime" if enforce else None
         self.problem = ""
-        self.binds_memory = self.is_unsettled = False
+        self.binds_memory = self.is_unsettled = self.owes_updates = False
         self.started: set[str] = set()  # The pods that the runtime has had a container of.
         self._state, self._cgroups, self._enforce = state, cgroups, enforce
         self._limits, self._were_dedicated = limits, were_dedicated
@@ -69,9 +69,9 @@ class Containers:
         One that `insists` on CPUs that another has yet to leave is refused.
         """
         state = self._state()
-        due = self._review(state)
+        wanted = pin_for(state, container)
+        due = self._review(state, joining=wanted.cpus)
         if insists:
-            wanted = pin_for(state, container)
             barred, why = self._holds.bar(Track(container, None), wanted.cpus)
             if barred and (wanted.is_dedicated or wanted.cpus <= barred):
                 raise Refused(f"{container.pod} must wait: {why}")
@@ -92,7 +92,9 @@ class Containers:
     def review(self, patient: bool = True, everything: bool = False) -> list[Track]:
         """Read back those that may be wrong, and give the ones that need an update."""
         due, now = self._review(self._state(), everything), datetime.now(UTC)
-        return [track for track in due if not (patient and track.is_awaited(now))]
+        unsent = [track for track in due if not track.is_awaited(now)]
+        self.owes_updates = bool(unsent)
+        return unsent if patient else due
 
     def running(self) -> dict[str, dict[str, CpuSet]]:
         """By pod UID and container, the CPUs last read."""
@@ -121,8 +123,13 @@ class Containers:
         self._aim(track := self._announce(container), state, unallocated_too=True)
         return track.send(datetime.now(UTC))
 
-    def _review(self, state: State, everything: bool = False) -> list[Track]:
-        """All are read before any is judged, as where one is decides where another may go."""
+    def _review(
+        self, state: State, everything: bool = False, joining: CpuSet | None = None
+    ) -> list[Track]:
+        """All are read before any is judged, as where one is decides where another may go.
+
+        A container that is `joining` a pool does not wait for word of those on their way to it.
+        """
         now = datetime.now(UTC)
         if everything:
             self.problem = ""
@@ -130,10 +137,11 @@ class Containers:
         if everything or state.changed_seq != self._aimed_at:
             self._aim_all(state, everything)
         unsure = [t for t in self._tracks.values() if everything or t.needs_reading(now)]
-        for track in unsure:
+        read = [t for t in unsure if not t.is_bound_for(joining, now)] if joining else unsure
+        for track in read:
             self._read_back(track)
-        self._holds = Holds(unsure)
-        for track in unsure:
+        self._holds = Holds(read)
+        for track in read:
             if self._holds.overstayers or track.barred or track.pin.cpus != track.wanted:
                 self._aim(track, state)
             self._judge(track, state, now)
@@ -141,7 +149,7 @@ class Containers:
                 self._set_pod_quota(track)
         self.unrecorded += self._lags.note(unsure, state, now)
         self.is_unsettled = bool(self.unrecorded) or not all(track.settled for track in unsure)
-        return [track for track in unsure if track.is_due]
+        return [track for track in read if track.is_due]
 
     def _aim_all(self, state: State, everything: bool) -> None:
         """Most changes are one pod's arrival or departure, which leaves the others as they are."""
@@ -170,7 +178,7 @@ class Containers:
     def _feasible(self, track: Track, pin: Pin, state: State) -> Pin:
         """A CPU or node that the kernel would refuse must not keep a container from starting."""
         (cpus, mems, _), container = self._allowed, track.container
-        if track.barred or (cpus and not pin.cpus <= cpus):
+        if track.barred or (cpus and not pin.cpus.issubset(cpus)):
             pin = track.makeshift(pin, cpus or state.topology.online, state.shared)
         track.lifted |= pin.is_dedicated
         quota = pin.quota

@@ -40,12 +40,13 @@ class Follower(Watcher):
         self._deleted: deque[str] = deque(maxlen=256)
         self._changing = threading.Condition()
 
-    def fetch(self, pod: Pod, seconds: float) -> None:
+    def fetch(self, pod: Pod, seconds: float, wait: bool = True) -> None:
         """Try for so long to learn of a pod that the runtime has heard of first.
 
-        What comes in time is not announced as a change, as the caller knows of it.
+        What comes while the caller waits is not announced as a change, as the caller knows of it.
         """
-        answered, deadline = threading.Event(), time.monotonic() + seconds
+        waited = seconds if wait else 0
+        answered, deadline = threading.Event(), time.monotonic() + waited
 
         def ask() -> None:
             path = f"/api/v1/namespaces/{quote(pod.namespace)}/pods/{quote(pod.name)}"
@@ -61,7 +62,7 @@ class Follower(Watcher):
             threading.Thread(target=ask, daemon=True).start()
             with self._changing:
                 self._changing.wait_for(
-                    lambda: answered.is_set() or pod.uid in self.known.claims, seconds
+                    lambda: answered.is_set() or pod.uid in self.known.claims, waited
                 )
 
     def _take_list(self, objects: Iterator[Json]) -> None:

@@ -19,7 +19,7 @@ from .pins import Pin
 
 Handler = Callable[[bytes], Any]
 Synchronizer = Callable[[Any], Mapping[str, Pin]]
-REMOVE_POD, CREATE, POST_START, UPDATE, STOP, REMOVE = 3, 4, 7, 8, 10, 11
+RUN_POD, REMOVE_POD, CREATE, POST_START, UPDATE, STOP, REMOVE = 1, 3, 4, 7, 8, 10, 11
 STOPPED = 4  # A container's state.
 UNKNOWN, UNIMPLEMENTED = 2, 12
 HANDSHAKE_SECONDS = 10.0

@@ -59,4 +59,4 @@ def pin_for(state: State, container: Container) -> Pin:
         return Pin(state.shared or state.topology.online)
     cpus = state.cpus_of(container.pod.uid, container.name)
     mems = CpuSet(held.memory.keys()) if held.memory else NO_CPUS
-    return Pin(cpus, mems, NO_QUOTA if held.cpus and cpus <= held.cpus else 0)
+    return Pin(cpus, mems, NO_QUOTA if held.cpus and cpus.issubset(held.cpus) else 0)

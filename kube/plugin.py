@@ -27,6 +27,7 @@ class Plugin:
     """`admit(pod, seconds)` tries for so long to get a pod its allocation, or raises `Refused`.
 
     It says whether the pod would rather wait than start on other CPUs than those.
+    `expect(pod)` is told of a new sandbox, and does not wait.
     """
 
     def __init__(
@@ -34,11 +35,12 @@ class Plugin:
         socket: Path,
         containers: Containers,
         admit: Callable[[Pod, float], bool],
+        expect: Callable[[Pod], None],
         changed: Callable[[], None],
     ) -> None:
         self.updates_due = threading.Event()
         self._socket, self._containers = socket, containers
-        self._admit, self._changed = admit, changed
+        self._admit, self._expect, self._changed = admit, expect, changed
         self._patience, self._lost = MAX_WAIT_SECONDS, datetime.now(UTC)
 
     def run(self, stop: threading.Event) -> None:
@@ -77,7 +79,8 @@ class Plugin:
         given = Configure.FromString(payload)
         log.info("connected to %s %s", given.runtime, given.version)
         self._patience = min(MAX_WAIT_SECONDS, given.timeout_ms / 2000 or MAX_WAIT_SECONDS)
-        return nri.subscription(nri.CREATE, nri.POST_START, nri.UPDATE, nri.STOP, nri.REMOVE)
+        events = nri.RUN_POD, nri.CREATE, nri.POST_START, nri.UPDATE, nri.STOP, nri.REMOVE
+        return nri.subscription(*events)
 
     def _synchronize(self, message: Any) -> dict[str, Pin]:
         pods = {pod.id: pod for pod in message.pods}
@@ -116,6 +119,8 @@ class Plugin:
         change = StateChange.FromString(payload)
         if change.event == nri.REMOVE:
             self._forget(change.container.id)
+        elif change.event == nri.RUN_POD:
+            self._expect(Pod(change.pod.uid, change.pod.namespace, change.pod.name))
         else:
             self._changed()
 

@@ -61,7 +61,7 @@ class Track:
     @property
     def overstays(self) -> CpuSet:
         """The CPUs that it has lost and is still on, if they were dedicated to it."""
-        return self.lost if self.owned and self.cpus <= self.owned else NO_CPUS
+        return self.lost if self.owned and self.cpus.issubset(self.owned) else NO_CPUS
 
     def makeshift(self, wanted: Pin, allowed: CpuSet, pool: CpuSet) -> Pin:
         """For one that cannot have all it wants: the rest, or its old CPUs, or else the pool.
@@ -91,6 +91,10 @@ class Track:
     def is_awaited(self, now: datetime) -> bool:
         return self.pin == self.sent and now - self.sent_at < GRACE
 
+    def is_bound_for(self, pool: CpuSet, now: datetime) -> bool:
+        """Whether it has been sent there, and has no dedicated CPUs to leave."""
+        return self.wanted.mask == pool.mask and not self.owned and self.is_awaited(now)
+
     def send(self, now: datetime) -> Pin:
         if self._is_superseded:
             self.raced_at = now
@@ -101,6 +105,8 @@ class Track:
     def see(self, found: Pin | None) -> None:
         if found != self.found:
             self.found, self.wrong_since = found, None
+            if found and self.sent and self.sent.holds_in(found):
+                self.sent_at = NEVER  # It has landed, though a newer decision may want another.
 
     def settle(self, found: Pin, now: datetime) -> None:
         self.settled = found.cpus == self.wanted and self.pin.holds_in(found)

@@ -11,7 +11,7 @@ from itertools import count
 from urllib.parse import parse_qs, urlsplit
 
 from numaledger import Refused
-from numaledger.kube import messages, ttrpc
+from numaledger.kube import messages, nri, ttrpc
 
 
 class Api(ThreadingHTTPServer):
@@ -113,11 +113,18 @@ class Runtime:
         self._listener.close()
         self._drop_plugin()
 
+    def make_sandbox(self, uid):
+        """Tell a plugin that asked to hear of it, and give the seconds that its answer took."""
+        with self._lock:
+            asked = time.perf_counter()
+            if self._events & nri.subscription(nri.RUN_POD).events:
+                self.call("StateChange", messages.StateChange(event=nri.RUN_POD, pod=_pod(uid)))
+            return time.perf_counter() - asked
+
     def start(self, uid, container_id=None):
         """The CPUs that a pod's new container starts on, or `Refused`."""
-        pod = {"id": uid, "uid": uid, "name": uid, "namespace": "default"}
         container = {"id": container_id or uid, "pod_id": uid, "name": "main"}
-        change = messages.Change(pod=pod, container=container)
+        change = messages.Change(pod=_pod(uid), container=container)
         self._write(f"kubepods/pod{uid}", {"cgroup.events": "populated 1"})
         with self._lock:
             asked = time.perf_counter()
@@ -166,7 +173,7 @@ class Runtime:
         plugin = connection, ttrpc.receive(connection)
         stream, request = next(plugin[1])
         ttrpc.send(connection, ttrpc.RUNTIME, stream, messages.Response())
-        self.call("Configure", messages.Configure(runtime="a stand-in"), plugin)
+        configured = self.call("Configure", messages.Configure(runtime="a stand-in"), plugin)
         known = self.containers.values()
         pods, containers = [one.pod for one in known], [one.container for one in known]
         self.call("Synchronize", messages.Synchronize(pods=pods, more=True), plugin)
@@ -175,6 +182,7 @@ class Runtime:
         if messages.Register.FromString(request.payload).name == "numaledger":
             self._drop_plugin()
             self._plugin = plugin
+            self._events = messages.Configured.FromString(configured.payload).events
 
     def _drop_plugin(self):
         if self._plugin:
@@ -198,6 +206,10 @@ class Runtime:
         for name, content in files.items():
             (folder / "draft").write_text(str(content))
             (folder / "draft").replace(folder / name)
+
+
+def _pod(uid):
+    return {"id": uid, "uid": uid, "name": uid, "namespace": "default"}
 
 
 def _cgroup(change):

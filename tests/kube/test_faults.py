@@ -120,6 +120,16 @@ def test_a_pod_that_the_watch_has_yet_to_tell_of_is_fetched(rig):
     assert rig.runtime.start("db") == "1,9"
 
 
+def test_a_pod_is_fetched_and_placed_as_soon_as_its_sandbox_is_made(rig):
+    for _ in range(100):  # So no list tells of it.
+        rig.api.lists.put(None)
+    rig.api.add(manifest("db", 2))
+    rig.api.answers_gets.clear()
+    rig.runtime.make_sandbox("db")  # Had this waited for the fetch, that would have failed.
+    rig.api.answers_gets.set()
+    assert rig.agent.allocation("db")["cpus"] == "1,9"
+
+
 def test_a_pod_that_cannot_be_fetched_starts_on_the_shared_pool_and_is_pinned_later(rig):
     rig.run_pod("x", 2)
     pod = rig.api.add(manifest("db", 2, annotations={"numaledger/numa": "single"}))
