@@ -5,9 +5,16 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from ..store.accounts import Accounts
+from ..store.affinity import Indexed
 from ..store.commit import is_change, settle
 from ..store.decisions import NEVER, Configure, Event
 from ..store.errors import Damaged, Invalid, NotFound, Unsafe
+
+
+def indexed(accounts: Accounts) -> Accounts:
+    """Make accounts fit to settle a whole log in: no term is then tried against every pod."""
+    accounts.allocations = Indexed(accounts.allocations)
+    return accounts
 
 
 def resettle(

@@ -21,7 +21,7 @@ from ..store.records import to_json
 from ..store.state import State
 from .frame import FORMAT, PREFIX, Closing, Frame, Opening, first_link, parse
 from .heads import Head
-from .lawful import bad_event, resettle
+from .lawful import bad_event, indexed, resettle
 
 Source = str | PathLike[str] | Iterable[bytes]
 MAX_LINE_BYTES = 2**26
@@ -98,7 +98,7 @@ class Reader:
             raise Damaged("the opening state was changed or reformatted after it was signed")
         if snapshot.time != start.time:
             raise Damaged("the opening state is not of the time that its head gives")
-        self.opening, self.accounts = State(Accounts(snapshot)), Accounts(snapshot)
+        self.opening, self.accounts = State(Accounts(snapshot)), indexed(Accounts(snapshot))
 
     def _events(self) -> Iterator[tuple[Event, bytes]]:
         seq, previous, more = self.frame.first, self.frame.previous.encode(), 0
@@ -124,7 +124,7 @@ class Reader:
             if seq == 1:
                 if not isinstance(event, Configure):
                     raise bad_event(seq, "does not describe the machine")
-                self.accounts = Accounts.before(event)
+                self.accounts = indexed(Accounts.before(event))
             seq, previous, more, time = seq + 1, line[chain.DIGITS], event.more, event.time
             yield event, line
         raise Damaged(f"the file is cut short: it should run to event {self.frame.last} and close")

@@ -86,7 +86,7 @@ class Evidence:
 
     @property
     def closing(self) -> State:
-        return State(self._latest.accounts)
+        return State(self._latest.accounts.copy())
 
     def _read(self) -> Iterator[tuple[Event, bytes]]:
         kept = self._kept

@@ -45,7 +45,7 @@ def _zones_to_leave(state: State, arrival: Allocate) -> dict[str, set[int]]:
     zones: dict[str, set[int]] = {}
     for term in arrival.request.anti_affinity:
         if term.required:
-            for held in filter(floats, selected(term, arrival.pod, state.allocations.values())):
+            for held in filter(floats, selected(term, arrival.pod, state.allocations)):
                 zone = topology.same_socket(taken) if term.zone == "socket" else taken
                 zones.setdefault(held.pod.uid, set()).update(zone)
     return zones

@@ -1,9 +1,9 @@
 """Where a pod's neighbours, and its own terms, want it and do not want it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cache
-from itertools import chain
+from itertools import chain, count
 from operator import attrgetter
 from typing import Generic, NamedTuple, TypeVar
 
@@ -48,7 +48,7 @@ def wishes(
     pod, pods = request.pod, accounts.allocations
     words: tuple[object, ...]
     if request.is_choosy:
-        others = pods.values() if among is None else [pods[uid] for uid in among]
+        others = pods if among is None else {uid: pods[uid] for uid in among}
         yield from _own_wishes(accounts, request, others)
     choosy = minding(accounts, pod)
     for uid in sorted((choosy if among is None else choosy.intersection(among)) - {pod.uid}):
@@ -74,7 +74,7 @@ def minding(accounts: Accounts, pod: Pod) -> set[str]:
 
 
 def _own_wishes(
-    accounts: Accounts, request: Request, others: Collection[Allocation]
+    accounts: Accounts, request: Request, others: Mapping[str, Allocation]
 ) -> Iterator[Wish]:
     pod = request.pod
     words: tuple[object, ...]
@@ -93,19 +93,66 @@ def _own_wishes(
                 code, end = "floating", "), which is on every node"
             words = pod, " wants to be apart from ", other.request.pod, " (", term, end
             yield Wish(_zone(accounts, term, other), term.required, code, words)
-    for other in others if request.numa == "exclusive" else ():
+    for other in others.values() if request.numa == "exclusive" else ():
         if other.numa_nodes and other.qos in KEPT_OFF_EXCLUSIVE_NODES and other.pod.uid != pod.uid:
             words = pod, " wants whole NUMA nodes, and ", other.pod, " is there"
             yield Wish(frozenset(other.numa_nodes), True, "exclusive", words)
 
 
-def selected(term: Term, owner: Pod, pods: Collection[Allocation]) -> list[Allocation]:
+def selected(term: Term, owner: Pod, among: Mapping[str, Allocation]) -> list[Allocation]:
     """The other pods that a term is about. Its labels rule out most, at a fraction of the cost."""
+    pods = among.labelled(term.clues) if isinstance(among, Indexed) else among.values()
     for key, value in term.match_labels.items():
         pods = [one for one in pods if one.request.pod.labels.get(key) == value]
     return [
         one for one in pods if term.selects(pod := one.request.pod, owner) and pod.uid != owner.uid
     ]
+
+
+class Indexed(dict[str, Allocation]):
+    """Allocations by UID, and by each label that a term has asked about.
+
+    It pays in accounts that take many commits in place. Its `copy` is a plain dict, and of the
+    ways to change a dict it follows only the two that accounts use.
+    """
+
+    def __init__(self, pods: Mapping[str, Allocation]) -> None:
+        super().__init__(pods)
+        self._arrivals = count()
+        self._rank = dict(zip(pods, self._arrivals, strict=False))
+        self._uids: dict[str, dict[str, set[str]]] = {}  # By a label's key, and its value.
+
+    def __setitem__(self, uid: str, held: Allocation) -> None:
+        if uid in self:
+            self._toggle(uid, self._uids)
+        else:
+            self._rank[uid] = next(self._arrivals)
+        super().__setitem__(uid, held)
+        self._toggle(uid, self._uids)
+
+    def pop(self, uid: str) -> Allocation:  # type: ignore[override]
+        self._toggle(uid, self._uids)
+        del self._rank[uid]
+        return super().pop(uid)
+
+    def labelled(self, labels: Collection[tuple[str, str]]) -> Collection[Allocation]:
+        """The pods with any of these values of a label, in their order here. With none, all."""
+        if not labels:
+            return self.values()
+        for key in {key for key, _ in labels} - self._uids.keys():
+            self._uids[key] = {}
+            for uid in self:
+                self._toggle(uid, [key])
+        uids = chain(*[self._uids[key].get(value, ()) for key, value in labels])
+        return [self[uid] for uid in sorted(uids, key=self._rank.__getitem__)]
+
+    def _toggle(self, uid: str, keys: Iterable[str]) -> None:
+        for key in keys:
+            if (value := self[uid].request.pod.labels.get(key)) is not None:
+                uids = self._uids[key].setdefault(value, set())
+                uids ^= {uid}
+                if not uids:
+                    del self._uids[key][value]
 
 
 def floats(held: Allocation) -> bool:
