@@ -6,9 +6,9 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from ..store.accounts import Accounts
 from ..store.decisions import Allocate, Event, Observe
 from ..store.selectors import Pod
-from ..store.state import State
 
 STATES_REMEMBERED = 4096
 
@@ -45,7 +45,7 @@ class Doubts:
         """Where each tenant could run from this time on."""
         self._reaches.append((time, one, other))
 
-    def ended_by(self, commit: Sequence[Event], state: State) -> Iterator[Gap]:
+    def ended_by(self, commit: Sequence[Event], state: Accounts) -> Iterator[Gap]:
         for event in commit:
             if type(event) is Observe or (type(event) is Allocate and event.managed):
                 self._agents.add(event.actor)
@@ -61,7 +61,8 @@ class Doubts:
             gap.until = state.time
             yield gap
         for key, pod in lasting.items():
-            self._open.setdefault(key, Gap(key[0], state.time, None, state.seq, pod))
+            if key not in self._open:
+                self._open[key] = Gap(key[0], state.time, None, state.seq, pod)
 
     def left(self, start: datetime, end: datetime, heard: datetime | None) -> Iterator[Gap]:
         """What is still in doubt at the end. A killed agent looks like an idle one."""
@@ -73,7 +74,7 @@ class Doubts:
         elif not unwatched and (not heard or heard < end):
             yield Gap("silent", heard or start, None)
 
-    def _lasting(self, state: State) -> Iterator[tuple[tuple[str, str], Pod | None]]:
+    def _lasting(self, state: Accounts) -> Iterator[tuple[tuple[str, str], Pod | None]]:
         if not (state.watched and state.config.mode):
             yield ("unwatched", ""), None
         for uid, findings in state.observed.items():

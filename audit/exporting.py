@@ -16,6 +16,7 @@ from ..store.records import to_json
 from .frame import Closing, Failure, Frame, Opening
 from .heads import Head, Signer
 from .stretch import Bounds, Moment, bounds
+from .walk import accounts_of
 
 if TYPE_CHECKING:
     from ..store.ledger import Ledger
@@ -40,7 +41,7 @@ def export(
     ends = bounds(ledger, since, until, heard)
     signer, start, closing = Signer(ledger), None, ends.closing
     if opening := ends.opening:
-        state = to_json(Opening("state", opening._accounts.snapshot()))
+        state = to_json(Opening("state", accounts_of(opening).snapshot()))
         start = signer.sign(opening, opening.time, digest=sha256(state).hexdigest()), state
     end = signer.sign(closing, ends.time, ends.heard, ends.doubted)
     if not filters:

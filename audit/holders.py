@@ -13,7 +13,7 @@ from ..store.folding import fold
 from ..store.ledger import Ledger
 from ..store.selectors import Pod
 from ..store.state import State
-from .walk import commits
+from .walk import accounts_of, commits
 
 Use = Literal[
     "dedicated", "lent", "withheld", "reclaim", "reserved", "shared", "isolated", "offline"
@@ -62,7 +62,7 @@ def holders(
         raise Invalid(f"the period ends at {end}, before it or the log starts ({since})")
     state = ledger.state_at(since)
     spells = [Spell(*_use(state, cpu), state.seq, since)]
-    accounts = state._accounts.copy()  # Changed in place: a copy for each commit costs more.
+    accounts = accounts_of(state)  # Changed in place: a copy for each commit costs more.
     for commit in commits(ledger.events(after=state.seq, until=until)):
         last, after = spells[-1], fold(accounts, commit)
         if not _may_change(commit, cpu, last):

@@ -14,6 +14,7 @@ from .exporting import export, signed_head
 from .saving import save
 from .stretch import bounds
 from .verifying import Evidence, Verified
+from .walk import accounts_of
 
 
 def prune(ledger: Ledger, until: int | datetime, archive: str | PathLike[str]) -> Verified | None:
@@ -50,7 +51,7 @@ def prune(ledger: Ledger, until: int | datetime, archive: str | PathLike[str]) -
 
 def restore(evidence: Evidence, target: str | PathLike[str]) -> State:
     """A new log that goes on from exports. Unless all of them are sound, no file appears."""
-    base = evidence.opening._accounts.snapshot() if evidence.opening else None
+    base = accounts_of(evidence.opening).snapshot() if evidence.opening else None
 
     def signers() -> list[str]:
         verified = evidence.verified()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
-from itertools import chain
 from typing import Literal, get_args
 
 from msgspec import Struct
@@ -11,15 +10,15 @@ from ..store.accounts import Accounts
 from ..store.cpuset import NO_CPUS, CpuSet
 from ..store.decisions import Configure, Event
 from ..store.errors import Invalid
+from ..store.folding import fold
 from ..store.request import Qos
 from ..store.selectors import Pod
-from ..store.state import State
 from ..store.times import check_period
 from .doubts import Doubts, Gap
 from .sharing import Level, Members
 from .stretch import Stretch
 from .tenants import Tenant
-from .walk import walk
+from .walk import accounts_of, commits
 
 MAX_INTERVALS, MAX_LISTED = 1000, 50
 HEARTBEATS_FORGIVEN = timedelta(seconds=15)  # No live agent has been heard from just now.
@@ -86,13 +85,15 @@ def separation(
     if level not in get_args(Level):
         raise Invalid(f"the level is one of {', '.join(get_args(Level))}, not {level!r}")
     check_period(since, until)
-    members = Members([Tenant(a), Tenant(b)], level, stretch.opening)
+    tenants = Tenant(a), Tenant(b)
+    accounts, commit, rest = _start(stretch)
+    members, began = Members(tenants, level, accounts), accounts.time
     midway = stretch.opening if since is None else None
     if midway:  # The first pod may be long gone.
         arrivals = [held.since for uid, held in midway.allocations.items() if uid in members]
         since = min(midway.time, until or midway.time, *arrivals)
-    audit = _Audit(members, since, until, decisions_only)
-    began = audit.read(stretch)
+    audit = _Audit(accounts, members, since, until, decisions_only)
+    audit.read(commit, rest)
     start = audit.since or min(began, until or began)
     end = until or max(start, stretch.time)
     if audit.doubts:
@@ -126,58 +127,55 @@ def absent_from_all(audits: Sequence[Separation]) -> list[str]:
     return [name for name in names if all(name in audit.absent for audit in audits)]
 
 
-def _states(stretch: Stretch) -> Iterator[tuple[Sequence[Event], State]]:
-    events = iter(stretch.events)
+def _start(stretch: Stretch) -> tuple[Accounts, Sequence[Event], Iterator[list[Event]]]:
+    """The first state, any commit that led to it, and the commits that follow."""
+    rest = commits(stretch.events)
     if stretch.opening:
-        yield (), stretch.opening
-        yield from walk(stretch.opening, events)
-    elif isinstance(first := next(events, None), Configure):
-        yield from walk(State(Accounts.before(first)), chain([first], events))
-    else:
-        raise Invalid("these events start with neither a state nor a machine")
+        return accounts_of(stretch.opening), (), rest
+    if (first := next(rest, None)) and isinstance(first[0], Configure):
+        return fold(Accounts.before(first[0]), first), first, rest
+    raise Invalid("these events start with neither a state nor a machine")
 
 
 class _Audit:
-    """What has been found so far."""
+    """What has been found so far. The accounts change in place: a copy costs as the pods do."""
 
     def __init__(
         self,
+        accounts: Accounts,
         members: Members,
         since: datetime | None,
         until: datetime | None,
         decisions_only: bool,
     ) -> None:
-        self.members, self.since, self.until = members, since, until
+        self.accounts, self.members, self.since, self.until = accounts, members, since, until
         self.doubts = None if decisions_only else Doubts(members)
         self.violations: list[Violation] = []
         self.gaps: list[Gap] = []
         self._open: Violation | None = None
 
-    def read(self, stretch: Stretch) -> datetime:
-        """Look at each state in turn, and return the time of the first."""
-        states = _states(stretch)
-        commit, state = next(states)
-        began = state.time
-        for next_commit, next_state in states:
-            self._see(commit, state, next_state)
-            commit, state = next_commit, next_state
-        self._see(commit, state, None)
-        return began
+    def read(self, commit: Sequence[Event], rest: Iterable[Sequence[Event]]) -> None:
+        """Look at the state that a commit has led to, and at each one after it."""
+        for following in rest:
+            self._see(commit, following)
+            fold(self.accounts, commit := following)
+            self.members.follow(commit)
+        self._see(commit, ())
 
-    def _see(self, commit: Sequence[Event], state: State, following: State | None) -> None:
-        self.members.follow(commit, state)
-        lost = following and following.config.log_id != state.config.log_id
-        if not self.until or state.time <= self.until:
-            if not self.since and (lost or any(self.members.present)):
-                self.since, self.gaps = state.time, []
-            ends = following.time if following else None
-            self._compare(commit, state, self._in_period(state.time, ends))
+    def _see(self, commit: Sequence[Event], following: Sequence[Event]) -> None:
+        time, log_id = self.accounts.time, self.accounts.config.log_id
+        ids = [event.log_id for event in following if type(event) is Configure]
+        lost = ids and ids[-1] != log_id
+        if not self.until or time <= self.until:
+            if not self.since and (lost or self.members):
+                self.since, self.gaps = time, []
+            self._compare(commit, self._in_period(time, following[-1].time if following else None))
         if self.doubts:
-            self.doubt(self.doubts.ended_by(commit, state))
-        if following and lost:  # With it went whatever the agent had yet to say.
+            self.doubt(self.doubts.ended_by(commit, self.accounts))
+        if lost:  # With it went whatever the agent had yet to say.
             heard = (self.doubts.last_heard or self.since) if self.doubts else None
-            since = min(heard or state.time, state.time)
-            self.doubt([Gap("lost", since, following.time, following.seq)])
+            last = following[-1]
+            self.doubt([Gap("lost", min(heard or time, time), last.time, last.seq)])
 
     def doubt(self, gaps: Iterable[Gap]) -> None:
         for gap in gaps:
@@ -188,21 +186,22 @@ class _Audit:
         over = self.since and until and since < self.since and until <= self.since
         return not (over or (self.until and since > self.until))
 
-    def _compare(self, commit: Sequence[Event], state: State, in_period: bool) -> None:
-        one, other = self.members.reaches(state)
+    def _compare(self, commit: Sequence[Event], in_period: bool) -> None:
+        one, other = self.members.reaches()
         if self.doubts:
-            self.doubts.remember(state.time, one, other)
+            self.doubts.remember(self.accounts.time, one, other)
         if not in_period:
             return
         self.members.call_roll()
         if shared := one & other:
-            self._extend(commit, state, CpuSet.from_mask(shared))
+            self._extend(commit, shared)
         elif self._open:
-            self._open.until = state.time
+            self._open.until = self.accounts.time
             self._open.events += commit[-MAX_LISTED:]
             self._open = None
 
-    def _extend(self, commit: Sequence[Event], state: State, shared: CpuSet) -> None:
+    def _extend(self, commit: Sequence[Event], shared: int) -> None:
+        state = self.accounts
         if not self._open:
             since = max(state.time, self.since or state.time)
             events = list(commit[-MAX_LISTED:]) if since == state.time else []
@@ -210,10 +209,12 @@ class _Audit:
             if len(self.violations) <= MAX_INTERVALS:
                 self.violations.append(self._open)
         found = self._open
-        found.cpus |= shared
-        found.lent |= shared & state.reclaim & state.owned
+        if shared & ~found.cpus.mask:
+            found.cpus |= CpuSet.from_mask(shared)
+        if lent := shared & state.reclaim & state.owned & ~found.lent.mask:
+            found.lent |= CpuSet.from_mask(lent)
         if room := MAX_LISTED - len(found.pods):
-            masks = self.members.within(state, shared.mask)
+            masks = self.members.within(shared)
             for uid in sorted(masks.keys() - {sharer.pod.uid for sharer in found.pods})[:room]:
                 request = state.allocations[uid].request
                 found.pods.append(Sharer(request.pod, request.qos, CpuSet.from_mask(masks[uid])))

@@ -1,9 +1,9 @@
-"""Every state that a node was in, one after another."""
+"""Going through a log commit by commit, from a state."""
 
 from collections.abc import Iterable, Iterator
 
+from ..store.accounts import Accounts
 from ..store.decisions import Event
-from ..store.folding import fold
 from ..store.state import State
 
 
@@ -17,8 +17,6 @@ def commits(events: Iterable[Event]) -> Iterator[list[Event]]:
             commit = []
 
 
-def walk(state: State, events: Iterable[Event]) -> Iterator[tuple[list[Event], State]]:
-    """Each commit among the events that follow a state, with the state after it."""
-    for commit in commits(events):
-        state = State(fold(state._accounts.copy(), commit))
-        yield commit, state
+def accounts_of(state: State) -> Accounts:
+    """A copy of a state's accounts, to fold commits into or to take a snapshot of."""
+    return state._accounts.copy()
