@@ -11,7 +11,7 @@ from ...store.words import count, cpu_list, listed
 from ..moves import MAX_MOVES
 from ..refusals import named_nodes
 from .obstacles import blockers
-from .pieces import Piece, cache_zones
+from .pieces import Piece, cache_zones, cell_of
 from .plan import Outcome, Plan, no_plan, none_within, previewed
 from .scene import Scene
 from .search import Search
@@ -31,10 +31,12 @@ def consolidate(state: State, pod: str | None = None, max_moves: int = MAX_MOVES
         if piece.count and not piece.exclusive:
             by_choice = request.numa == "spread" or len(named_nodes(request)) > 1
             chosen = piece.held is named if named else not by_choice
-            if chosen and (tight := _tightened(scene, piece)):
+            mask = piece.held.cpus.mask
+            compact = not mask & ~cell_of(state.topology).get(mask.bit_length() - 1, 0)
+            if chosen and not compact and (tight := _tightened(scene, piece)):
                 wanted.append(tight)
             piece.most = min(piece.most, len(piece.held.numa_nodes))
-            if any(not piece.held.cpus.mask & ~cell.mask for cell in scene.cells):
+            if compact:
                 piece.zones = scene.cells
     if not wanted:
         summary = f"{named.pod} is not" if named else "No pod is"

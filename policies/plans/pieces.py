@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from ...store.affinity import KEPT_OFF_EXCLUSIVE_NODES, Crowd, floats
 from ...store.allocation import Allocation
-from ...store.cpuset import CpuSet
+from ...store.cpuset import bits
 from ...store.packing import once_per_machine
 from ...store.selectors import Term
 from ...store.state import State
@@ -93,6 +93,12 @@ def cache_zones(topology: Topology) -> list[Zone]:
     ]
 
 
+@once_per_machine
+def cell_of(topology: Topology) -> dict[int, int]:
+    """By CPU, the mask of the one of `cache_zones` that it is in."""
+    return {cpu: mask for _, mask in cache_zones(topology) for cpu in bits(mask)}
+
+
 def pool_cpus(state: State) -> int:
     """The shared pool, were no pod dedicated."""
     ordinary = state.topology.online - state.topology.isolated
@@ -105,6 +111,7 @@ def pieces_of(state: State, pods: Sequence[Allocation], closing: int) -> Iterato
     grantable = (topology.online - state.reserved - state.cordoned).mask
     kinds = {False: grantable & ~topology.isolated.mask, True: grantable & topology.isolated.mask}
     reserved = (state.reserved & topology.online).mask
+    floating = topology.nodes_of(topology.online)
     for held in pods:
         request, mask = held.request, held.cpus.mask | held.withheld.mask
         system = request.qos == "system" and reserved
@@ -120,7 +127,7 @@ def pieces_of(state: State, pods: Sequence[Allocation], closing: int) -> Iterato
         else:
             most = len(named_nodes(request)) or most_nodes(state, request)
         uid, withholds, movable = request.pod.uid, request.withholds, request.movable
-        nodes = held.numa_nodes or topology.nodes_of(CpuSet.from_mask(reserved if system else -1))
+        nodes = held.numa_nodes or (topology.nodes_of(state.reserved) if system else floating)
         yield Piece(held, uid, nodes, count, mask, allowed, cores, withholds, zones, most, movable)
 
 

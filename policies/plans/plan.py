@@ -190,11 +190,17 @@ def _is_irregular(state: State, moved: Sequence[Allocation]) -> bool:
 def _touched(before: State, after: State) -> Iterator[str]:
     if after is before:
         return
+    changes: dict[object, str] = {}  # The pods of one pool all have the same change.
+    allocations = after.allocations
     for uid, held in before.allocations.items():
-        containers = held.request.containers
-        if held.cpus and not containers and after.allocations[uid] is held:
+        containers, now, qos = held.request.containers, allocations[uid], held.qos
+        if held.cpus.mask and not containers and now is held:
             continue
         for name in [one.name for one in containers] if containers else [None]:
-            if (old := before.cpus_of(uid, name)) != (new := after.cpus_of(uid, name)):
-                who = f"Container {name} of {held.pod}" if name else f"{held.pod} ({held.qos})"
-                yield f"{who} goes from {cpu_list(old)} to {new}"
+            place = (uid, name) if qos == "dedicated" else (qos, held.numa_nodes, now.numa_nodes)
+            if place not in changes:
+                old, new = before.cpus_of(uid, name), after.cpus_of(uid, name)
+                changes[place] = f"goes from {cpu_list(old)} to {new}" if old != new else ""
+            if changes[place]:
+                who = f"Container {name} of {held.pod}" if name else f"{held.pod} ({qos})"
+                yield f"{who} {changes[place]}"
