@@ -10,11 +10,13 @@ from numaledger import Damaged, Ledger, LedgerError, NotALedger, NotFound
 from numaledger.audit import signed_head
 from numaledger.audit.retention import prune
 from tests.api.calls import allocate, cpus_by_pod, problem
+from tests.builders import D16
 from tests.faults import writing
 from tests.faults.chores import Failed, command, lines
 from tests.faults.soak import seeded
 from tests.faults.writing import turn
 from tests.programs import serving
+from tests.repeatable import repeatable_ledger
 from tests.store.steps import run_sql
 
 PAGE = 4096
@@ -24,8 +26,7 @@ PAGE = 4096
 def sound(tmp_path_factory):
     """A closed ledger with rows in every table, and with free pages."""
     folder = tmp_path_factory.mktemp("sound")
-    writing.create(folder)
-    with Ledger.open(folder / "node.db") as ledger:
+    with repeatable_ledger(folder / "node.db", D16) as ledger:
         for number in range(550):
             ledger.decide(
                 turn, f"old-{number}", idempotency_key=f"k{number}" * (number > 540) or None
@@ -58,7 +59,7 @@ def answers(path, errors=(Damaged, NotALedger, NotFound)):
         "retry": lambda: ledger.decide(turn, "old-545", idempotency_key="k545").state.head,
     }
     found = {}
-    with suppress(errors), Ledger.open(path) as ledger:
+    with suppress(errors), Ledger.open(path, actor="tester") as ledger:  # Whose keys they are.
         for name, ask in questions.items():
             with suppress(errors):
                 found[name] = ask()

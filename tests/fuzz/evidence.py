@@ -8,20 +8,21 @@ from io import BufferedReader, BytesIO
 from cryptography.hazmat.primitives import serialization as pem
 from msgspec.structs import replace
 
-from numaledger import CpuSet, Damaged, Ledger, NewerVersion, Observe, Refuse
+from numaledger import CpuSet, Damaged, NewerVersion, Observe, Refuse
 from numaledger.audit import Evidence, signed_head, verify
 from numaledger.audit.exporting import framed
 from numaledger.audit.heads import parse_head, parse_key
 from numaledger.store.records import to_json
-from tests.audit.records import Clock, lines_of, random_history
+from tests.audit.records import lines_of, random_history
 from tests.builders import D16, request
 from tests.fuzz.target import target, text
+from tests.repeatable import KEY, repeatable_ledger
 from tests.store.steps import give
 
 
 def history(stack, folder):
     """Every kind of event."""
-    ledger = Ledger.create(folder / "node.db", D16, CpuSet("0,8"), clock=Clock(), node="n")
+    ledger = repeatable_ledger(folder / "node.db", D16, CpuSet("0,8"))
     slices = [{"name": "a", "cpus": 1}, {"name": "b", "cpus": 1}]
     apart = [{"match_labels": {"app": "db"}}]
     stack.enter_context(ledger).append(
@@ -32,10 +33,6 @@ def history(stack, folder):
     random_history(ledger, seed=3, steps=40)
     assert len({event.kind for event in ledger.events()}) == 8
     return ledger
-
-
-def private_key(ledger):
-    return pem.load_pem_private_key(ledger.path.with_suffix(".db.key").read_bytes(), None)
 
 
 def chained(lines, previous):
@@ -61,12 +58,12 @@ def export(stack, folder):
 def forged_events(stack, folder):
     """Anyone can hash a chain anew and sign it, so a signed event may be anything."""
     ledger = history(stack, folder)
-    head, key, lines = signed_head(ledger), private_key(ledger), [*ledger.lines()]
+    head, lines = signed_head(ledger), [*ledger.lines()]
 
     def parse(data):
         events = [*chained(data.split(b"\n"), b"0" * 64)]
         end = replace(head, seq=len(events), hash=events[-1][-66:-2].decode())
-        end = replace(end, signature=key.sign(end.statement()).hex())
+        end = replace(end, signature=KEY.sign(end.statement()).hex())
         verify(b"".join(framed("n", None, events, end)).split(b"\n"))
 
     return [b"\n".join(lines[:4]), b"\n".join(lines)], parse
@@ -78,11 +75,11 @@ def forged_state(stack, folder):
     ledger = history(stack, folder)
     first, state, *events, last = map(bytes.strip, lines_of(ledger, ledger.seq // 2))
     start = parse_head(json.dumps(json.loads(first)["start"]))
-    end, key = parse_head(json.dumps(json.loads(last)["signed"])), private_key(ledger)
+    end = parse_head(json.dumps(json.loads(last)["signed"]))
 
     def parse(data):
         head = replace(start, state=sha256(data).hexdigest())
-        head = replace(head, signature=key.sign(head.statement()).hex())
+        head = replace(head, signature=KEY.sign(head.statement()).hex())
         verify(b"".join(framed("n", (head, data), events, end)).split(b"\n"))
 
     return [state], parse
@@ -100,9 +97,9 @@ def head(stack, folder):
 
 @target()
 def key(stack, folder):
-    signed = signed_head(ledger := history(stack, folder))
+    signed = signed_head(history(stack, folder))
     form = pem.Encoding.PEM, pem.PublicFormat.SubjectPublicKeyInfo
-    public = private_key(ledger).public_key().public_bytes(*form)
+    public = KEY.public_key().public_bytes(*form)
 
     def parse(data):
         assert parse_key(found := parse_key(text(data))) == found
