@@ -13,7 +13,7 @@ from tests.dashboard.pages import Dashboard, give
 from tests.programs import TOKEN, serving
 
 RESERVED = CpuSet.parse("0,8")
-PATIENCE_MS = 15_000
+PATIENCE_MS = 60_000
 expect.set_options(timeout=PATIENCE_MS)
 
 

@@ -1,10 +1,18 @@
 """What the agent says of the kernel."""
 
+from pathlib import Path
+
+import pytest
 from playwright.sync_api import expect
 
 from numaledger import CpuSet, Observe
 from numaledger.kube.heartbeat import Heartbeat, beat
 from tests.dashboard.pages import give
+
+
+@pytest.fixture(autouse=True)
+def no_heartbeat(db):
+    Path(f"{db}.agent").unlink(missing_ok=True)
 
 
 def test_the_page_follows_the_agent_even_when_it_writes_no_event(visit, page, node):

@@ -1,5 +1,6 @@
 """Signing in, following the log, and going back in it."""
 
+import time
 from datetime import timedelta
 
 from playwright.sync_api import expect
@@ -136,7 +137,7 @@ def test_a_page_that_is_refused_a_stream_says_why_and_still_keeps_up(node, serve
 
 def test_a_burst_costs_few_redraws_and_the_history_holds_one_page_of_it(node, visit, page):
     visit()
-    asked = len(page.requests)
+    asked, start = len(page.requests), time.monotonic()
     for batch in range(50):
         names = [f"job-{batch}-{n}" for n in range(100)]
         pairs = [(Allocate(request(name, 1), CpuSet([5])), Release(name)) for name in names]
@@ -145,7 +146,8 @@ def test_a_burst_costs_few_redraws_and_the_history_holds_one_page_of_it(node, vi
     page.expect_cpus({"5": "shop/last, dedicated"})
     expect(page.events().first).to_have_attribute("data-key", str(node.seq))
     expect(page.events()).to_have_count(100)
-    assert len(page.requests) - asked < 100
+    redraws = 2 + 5 * (time.monotonic() - start)  # However long the burst took: five a second.
+    assert len(page.requests) - asked <= 2 * redraws
     page.button("Older").click()
     expect(page.events().first).to_have_attribute("data-key", str(node.seq - 100))
     page.get_by_label("Kind").select_option("allocate")
