@@ -115,8 +115,8 @@ def test_accepting_a_rollback_leaves_its_time_unknown_and_both_pasts_marked(flee
 
 
 def test_a_source_that_never_answered_is_a_doubt_from_first_sight_until_accepted(fleet, nodes):
-    (typo := nodes("typo")).vanish()
     node = apart(nodes("a", clock=ago(60)))
+    (typo := nodes("typo")).vanish()  # Last, so that no other node gets its port.
     node.use(node.copy()), fleet.collect(node, typo, status=3)
     last_visited(fleet, 3000, "part IS NULL")
     assert f"Failing: {typo.url}" in fleet("logs").stdout
@@ -162,6 +162,16 @@ def test_a_log_ends_at_its_last_visit_only_if_the_collectors_went_on(fleet, node
     fleet(*AUDIT, "--until", "1h", status=3)
     fleet.collect(b)
     assert "Ended: a, part 1: known up to" in fleet(*AUDIT, "--until", "1h").stdout
+
+
+def test_a_visit_that_fails_as_a_node_is_removed_leaves_just_that_time_unknown(fleet, nodes):
+    a, b = nodes("a", clock=ago(180)).churn(1), apart(nodes("b", clock=ago(180)))
+    a.use(Ledger.open(a.copy(), clock=ago(120))), b.use(b.copy()), fleet.collect(a)
+    share(a).vanish()  # What it decided last is a violation that nobody will see.
+    fleet.collect(a, status=3), last_visited(fleet, 118), fleet.collect(b)
+    assert causes(fleet.json(*AUDIT, status=3)) == ["failing"]
+    fleet(*AUDIT, "--until", "130m"), fleet(*AUDIT, "--since", "110m")
+    fleet("accept", "--source", a.url, status=1)
 
 
 def test_a_backup_that_is_restored_elsewhere_hides_no_failing_node(fleet, node, nodes, tmp_path):

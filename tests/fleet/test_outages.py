@@ -82,6 +82,7 @@ def test_lag_grows_for_a_node_that_is_away_and_an_outage_shows(postgres, fleet, 
         read = metrics_of(collector)
         eventually(lambda: read()["events_total"] == 4)
         b.vanish()
+        eventually(lambda: fleet.sql("SELECT 1 FROM numaledger.logs WHERE error LIKE 'no answer%'"))
         eventually(
             lambda: read()['lag_seconds{source="b"}'] > read()['lag_seconds{source="a"}'] + 1
         )
