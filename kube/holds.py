@@ -21,13 +21,18 @@ class Holds:
         first = _in_the_way(track, wanted, self.overstayers)
         if not first or track.container.id in self._deadlocked:
             return NO_CPUS, ""
-        barred = union(other.overstays for other in _others(track, self.overstayers)) - track.cpus
+        barred = union(_closed(track, other) for other in _others(track, self.overstayers))
         return barred, f"{first.container.pod} has yet to leave {first.overstays}"
 
 
 def _in_the_way(track: Track, wanted: CpuSet, overstayers: list[Track]) -> Track | None:
     others = _others(track, overstayers)
-    return next((other for other in others if other.overstays & (wanted - track.cpus)), None)
+    return next((other for other in others if _closed(track, other) & wanted), None)
+
+
+def _closed(track: Track, other: Track) -> CpuSet:
+    """One that is there already, as in a swap, may stay until the other's update has failed."""
+    return other.overstays if other.code == "failed" else other.overstays - track.cpus
 
 
 def _others(track: Track, tracks: list[Track]) -> list[Track]:

@@ -70,7 +70,8 @@ class Track:
         """
         rest = (wanted.cpus & allowed) - self.barred
         is_worse = not rest or (self.barred and len(rest) < len(self.cpus))
-        if wanted.is_dedicated and is_worse and self.cpus and self.cpus <= self.owned:
+        may_stay = self.cpus and self.cpus.issubset(self.owned - self.barred)
+        if wanted.is_dedicated and is_worse and may_stay:
             return Pin(self.cpus, quota=wanted.quota)
         pins = (
             pin._replace(cpus=(pin.cpus & allowed) - barred)

@@ -83,6 +83,17 @@ def test_pods_that_swap_cpus_do_not_wait_for_each_other(pair):
     assert sorted(pair.runtime.written) == ["a", "b"]
 
 
+def test_when_half_of_a_swap_fails_the_other_half_steps_aside_until_it_follows(pair):
+    pair.runtime.stuck.add("a")
+    pair.agent.ledger.append(Move("a", B), Move("b", A))
+    assert "default/a has yet to leave 1,9" in eventually(lambda: why(pair, "b"), "b to give way")
+    pair.sweep()
+    assert (on(pair, "a"), on(pair, "b")) == (A, pair.agent.ledger.state.shared)
+    assert pair.runtime.written.count("b") == 2
+    pair.runtime.stuck.clear()
+    eventually(lambda: (on(pair, "a"), on(pair, "b")) == (B, A), "the swap")
+
+
 def test_a_chain_of_moves_is_made_from_its_free_end(pair):
     pair.agent.ledger.append(Move("a", B), Move("b", NEW))
     eventually(lambda: (on(pair, "a"), on(pair, "b")) == (B, NEW), "the moves")
