@@ -16,7 +16,7 @@ from ..store.ledger import Ledger
 from ..store.records import EMPTY
 from ..store.selectors import Pod
 from ..store.state import State
-from .books import Books, Sight
+from .books import Books, Sight, is_anothers
 from .cgroups import Cgroups
 from .checkpoint import check_not_static, inspect_checkpoint, manages_memory
 from .client import ApiClient
@@ -147,7 +147,7 @@ class Agent:
         except LedgerError as error:
             self._presence.lapse = self._trouble = f"the agent could not record: {error}"
         finally:
-            self._inbox.answer(arrival, self._state().allocations)
+            self._inbox.answer(arrival, self._is_placed)
 
     def _look(self, sweep: bool) -> Sight:
         known, containers = self._follower.known, self._containers
@@ -214,7 +214,7 @@ class Agent:
 
     def _admit(self, pod: Pod, seconds: float) -> bool:
         """In the runtime's thread. Most pods were placed when the API server told of them."""
-        if pod.uid not in self._state().allocations:
+        if not self._is_placed(pod):
             deadline = time.monotonic() + seconds
             self._follower.fetch(pod, min(FETCH_SECONDS, seconds / 2))
             self._inbox.ask(pod, deadline - time.monotonic())
@@ -222,9 +222,13 @@ class Agent:
         started = self._containers.started
         insists = bool(claim and claim.required and not claim.given(started).started)
         cause = self._books.blocked.get(pod.uid)
-        if insists and cause and pod.uid not in self._state().allocations:
+        if insists and cause and not self._is_placed(pod):
             raise Refused(cause)
         return insists
+
+    def _is_placed(self, pod: Pod) -> bool:
+        state = self._state()
+        return pod.uid in state.allocations and not is_anothers(state, pod)
 
     def _limits(self, uid: str) -> Limits:
         """The last that the kubelet is known to have accepted."""

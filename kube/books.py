@@ -14,7 +14,7 @@ from ..store.selectors import Pod
 from ..store.state import State
 from .adoption import ON_THE_POOL, keep, record
 from .checkpoint import Checkpoint
-from .claims import Claim, unfetched
+from .claims import Claim, is_same, unfetched
 from .following import Known
 from .placing import admit, awaits_resize, follow_resize, is_degraded, size_of
 
@@ -42,17 +42,17 @@ class Books:
         self._tried: dict[str, dict[Policy, object]] = {}
 
     def record(self, sight: Sight, checkpoint: Checkpoint) -> None:
-        state, claims = self._ledger.state, _active(sight)
+        claims = _active(state := self._ledger.state, sight)
         for uid in checkpoint.uids - sight.known.claims.keys() - state.allocations.keys():
             if sight.has_processes(uid):
-                claims.append(unfetched(Pod(uid, "unknown", uid)))
+                claims.append(unfetched(_nameless(uid)))
         for claim in claims:
             if record(state, claim, checkpoint):
                 state = self._attempt(record, claim, checkpoint)
 
     def enforce(self, sight: Sight, policy: Policy) -> None:
         state = self._ledger.state
-        claims = _active(sight) + _strangers(state, sight)
+        claims = _active(state, sight) + _strangers(state, sight)
         claims = [claim for claim in claims if not _is_as_claimed(state, claim)]
         for claim in claims:  # Pins that exist are entered before any CPU is given out.
             found = sight.running.get(uid := claim.pod.uid, {})
@@ -102,7 +102,7 @@ class Books:
         self._tried = {uid: tried for uid, tried in self._tried.items() if uid in claims}
         self.blocked = {uid: cause for uid, cause in self.blocked.items() if uid in claims}
         over = _over(state, sight.known)
-        self.leavers = [uid for uid in over if sight.has_processes(uid)]
+        self.leavers = [uid for uid in over if _still_runs(state, sight, uid)]
         if ended := {uid: reason for uid, reason in over.items() if uid not in self.leavers}:
             self._ledger.decide(_releases, ended)
 
@@ -171,8 +171,31 @@ class Books:
         return False
 
 
-def _active(sight: Sight) -> list[Claim]:
-    return [claim for claim in sight.known.claims.values() if not claim.finished]
+def is_anothers(state: State, pod: Pod) -> bool:
+    """Whether the agent gave its UID's allocation to another pod. One of the two is a mirror."""
+    held = state.allocations.get(pod.uid)
+    if not held or not held.managed:
+        return False
+    return not is_same(held.pod, pod) and held.pod != _nameless(pod.uid)
+
+
+def _nameless(uid: str) -> Pod:
+    return Pod(uid, "unknown", uid)
+
+
+def _active(state: State, sight: Sight) -> list[Claim]:
+    claims = sight.known.claims.values()
+    return [claim for claim in claims if not (claim.finished or is_anothers(state, claim.pod))]
+
+
+def _still_runs(state: State, sight: Sight, uid: str) -> bool:
+    """The processes under a UID are its rightful pod's, so they keep nothing for an impostor."""
+    claim = sight.known.claims.get(uid)
+    if claim and is_anothers(state, claim.pod):
+        running = filter(None, (sight.arriving, sight.runtime.get(uid)))
+        if not claim.mirror or any(is_same(pod, claim.pod) for pod in running):
+            return False
+    return sight.has_processes(uid)
 
 
 def _strangers(state: State, sight: Sight) -> list[Claim]:
@@ -210,7 +233,9 @@ def _over(state: State, known: Known) -> dict[str, str]:
     over = {}
     for uid, held in state.allocations.items():
         claim = known.claims.get(uid)
-        if held.managed and (claim.finished if claim else known.complete):
+        if claim and is_anothers(state, claim.pod):
+            over[uid] = f"its UID is now that of {claim.pod}"
+        elif held.managed and (claim.finished if claim else known.complete):
             over[uid] = "the pod has finished" if claim else "the pod is gone"
     return over
 

@@ -37,6 +37,7 @@ class Claim(NamedTuple):
     resizing: bool = False  # The kubelet has yet to accept its new size.
     ceiling_millicpus: int | None = None  # The request that the kubelet accepted, if it is a limit.
     limits: Limits = EMPTY
+    mirror: bool = False  # Its UID is from an annotation, which anyone can write.
 
     @property
     def pod(self) -> Pod:
@@ -52,6 +53,11 @@ class Claim(NamedTuple):
         return ceiling is None or request.qos != "dedicated" or request.cpus * 1000 <= ceiling
 
 
+def is_same(pod: Pod, other: Pod) -> bool:
+    """Their labels may differ."""
+    return pod.name == other.name and pod.namespace == other.namespace and pod.uid == other.uid
+
+
 def unfetched(pod: Pod) -> Claim:
     pooled = Request(pod, 0, "shared")
     return Claim(pooled, pooled, Invalid("its Pod could not be fetched from the API server"))
@@ -65,6 +71,7 @@ def read_claim(document: Json, privileged: Collection[str] = ()) -> Claim:
         running=tuple(_running(pod, statuses)),
         started=status.get("phase") == "Running" or any(s.get("containerID") for s in statuses),
         finished=is_finished(document),
+        mirror=pod.uid != document["metadata"]["uid"],
     )
     limited = pod.namespace not in privileged
     try:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from ..store.selectors import Pod
-from .claims import Claim, read_claim
+from .claims import Claim, is_same, read_claim
 from .client import ApiClient, ClusterError, Json
 from .watching import Watcher
 
@@ -51,24 +51,26 @@ class Follower(Watcher):
         def ask() -> None:
             path = f"/api/v1/namespaces/{quote(pod.namespace)}/pods/{quote(pod.name)}"
             with suppress(ClusterError):
-                self._put(self._api.get(path, timeout=seconds), unless_known=True)
+                self._put(self._api.get(path, timeout=seconds), running=pod)
             with self._changing:
                 answered.set()
                 self._changing.notify_all()
             if time.monotonic() >= deadline:
                 self._changed()
 
-        if pod.uid not in self.known.claims:
+        if not self._knows(pod):
             threading.Thread(target=ask, daemon=True).start()
             with self._changing:
-                self._changing.wait_for(
-                    lambda: answered.is_set() or pod.uid in self.known.claims, waited
-                )
+                self._changing.wait_for(lambda: answered.is_set() or self._knows(pod), waited)
+
+    def _knows(self, pod: Pod) -> bool:
+        claim = self.known.claims.get(pod.uid)
+        return bool(claim and is_same(claim.pod, pod))
 
     def _take_list(self, objects: Iterator[Json]) -> None:
         claims, documents = {}, {}
         for document in sorted(objects, key=_age):
-            if (claim := self._read(document)) and claim.pod.uid not in claims:
+            if (claim := self._read(document)) and not (claim.mirror and claim.pod.uid in claims):
                 claims[claim.pod.uid], documents[claim.pod.uid] = claim, document
         with self._changing:
             self._publish(Known(claims, documents, complete=True))
@@ -86,14 +88,17 @@ class Follower(Watcher):
         super()._fail(problem, status)
         self.tried.set()
 
-    def _put(self, document: Json, unless_known: bool = False) -> None:
+    def _put(self, document: Json, running: Pod | None = None) -> None:
+        """A mirror pod takes no UID that another object has, unless the runtime is `running` it."""
         if not (claim := self._read(document)):
             return
         with self._changing:
             (claims, documents, complete), uid = self.known, claim.pod.uid
-            # Anyone can write a mirror annotation, so a UID stays with the object that had it.
-            taken = uid in claims and (unless_known or _own(documents[uid]) != _own(document))
-            if not taken and _own(document) not in self._deleted:
+            if running:
+                counts = is_same(claim.pod, running) and not self._knows(running)
+            else:
+                counts = not claim.mirror or _own(documents.get(uid, document)) == _own(document)
+            if counts and _own(document) not in self._deleted:
                 self._publish(Known({**claims, uid: claim}, {**documents, uid: document}, complete))
 
     def _remove(self, own_uid: str) -> None:

@@ -2,7 +2,7 @@
 
 import queue
 import threading
-from collections.abc import Container
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ..store.selectors import Pod
@@ -40,7 +40,7 @@ class Inbox:
             items.append(self._queue.get())
         return None in items, next(filter(None, reversed(items)), None)
 
-    def answer(self, taken: Arrival | None, placed: Container[str]) -> None:
+    def answer(self, taken: Arrival | None, is_placed: Callable[[Pod], bool]) -> None:
         """A pass that began before the pod was asked about may have placed it too."""
-        if (awaited := self._awaited) and (awaited is taken or awaited.pod.uid in placed):
+        if (awaited := self._awaited) and (awaited is taken or is_placed(awaited.pod)):
             awaited.decided.set()
