@@ -80,8 +80,8 @@ def test_the_time_that_a_restore_skipped_is_neither_held_nor_charged(watched, tm
         assert causes(cut, until=minute(99), decisions_only=True) == ["unrecorded"]
         assert causes(stretch_of(new), until=minute(30)) == ["lost"]
         assert causes(exported(new, None, minute(30), heard=new.state.time)) == ["silent"]
-        used = usage(stretch_of(new))
-    assert used.cpu_hours == pytest.approx({"shop": 1, "x": 2, "y": 2}, abs=0.1)
+        used = usage(stretch_of(new), until=new.state.config.time)
+    assert used.cpu_hours == {"shop": 1, "x": 2, "y": 2}
     assert [(gap.cause, gap.since) for gap in used.gaps] == [("lost", minute(62))]
 
 

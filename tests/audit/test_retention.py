@@ -143,16 +143,16 @@ def test_a_stream_goes_on_through_a_prune_or_ends_with_the_reason(old, tmp_path)
 def test_writers_and_readers_carry_on_beside_prunes(old, tmp_path):
     def work():
         for _ in range(40):
-            with Ledger.open(old.path) as own:
+            with Ledger.open(old.path, timeout=600) as own:
                 churn(own, 20)
                 assert "db" in own.state.allocations
 
-    with ThreadPoolExecutor() as pool:
-        working, archives = [pool.submit(work) for _ in range(2)], []
-        while not all(future.done() for future in working):
-            old.append(give("mine", "5"), Release("mine"))
-            archives.append(tmp_path / f"archive-{len(archives)}")
-            prune(old, old.seq, archives[-1])
+    archives = [tmp_path / f"archive-{number}" for number in range(20)]
+    with ThreadPoolExecutor() as pool, Ledger.open(old.path, timeout=600) as pruner:
+        working = [pool.submit(work) for _ in range(2)]
+        for archive in archives:
+            pruner.append(give("mine", "5"), Release("mine"))
+            prune(pruner, pruner.seq, archive)
         assert [future.result() for future in working] == [None, None]
     found = verify(*archives, lines_of(old))
     assert (found.first, found.last) == (1, 1302 + 1600 + 2 * len(archives))

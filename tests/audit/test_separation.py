@@ -1,7 +1,7 @@
 """Separation is held, violated or unknown, and usage adds up."""
 
 import json
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -202,8 +202,13 @@ def test_an_unreadable_tenant_is_refused(text):
         Tenant(text)
 
 
-def test_each_verdict_has_its_exit_code_and_a_failure_has_none_of_them(watched, cli, tmp_path):
-    beat(watched.path, Heartbeat())
+def test_each_verdict_has_its_exit_code_and_a_failure_has_none_of_them(
+    watched, cli, tmp_path, monkeypatch
+):
+    tomorrow = datetime.now(UTC) + timedelta(days=1)  # A real beat is stale in 15 seconds.
+    monkeypatch.setattr(
+        "numaledger.api.evidence.last_heartbeat", lambda _: Heartbeat(time=tomorrow)
+    )
     ask = ("audit", "separation", "x", "y")
     assert cli(*ask).stdout.startswith("Held: x and y never shared a core")
     assert "x/x (dedicated) on 1,9" in cli(*ask, "--level", "numa", status=1).stdout

@@ -6,6 +6,7 @@ import pty
 import subprocess
 import tracemalloc
 from collections import Counter, deque
+from contextlib import suppress
 
 import duckdb
 import pytest
@@ -95,11 +96,16 @@ def test_a_restored_logs_rows_have_the_id_that_the_log_had_then(lines, ledger, c
 
 def test_a_terminal_shows_progress(ledger, tmp_path):
     ours, theirs = pty.openpty()
-    with os.fdopen(ours, "rb", buffering=0) as terminal:
-        command = [PROGRAM, "export", "--db", ledger.path, "-o", tmp_path / "out"]
-        subprocess.run(command, stdout=theirs, stderr=theirs, env=environment(), check=True)
+    command, shown = [PROGRAM, "export", "--db", ledger.path, "-o", tmp_path / "out"], b""
+    with (
+        os.fdopen(ours, "rb", buffering=0) as terminal,
+        subprocess.Popen(command, stdout=theirs, stderr=theirs, env=environment()) as process,
+    ):
         os.close(theirs)
-        assert b"100%" in terminal.read(4096)
+        with suppress(OSError):  # That is how a terminal ends.
+            while piece := terminal.read(4096):
+                shown += piece
+    assert (process.returncode, b"100%" in shown) == (0, True)
 
 
 def test_memory_does_not_grow_with_the_log(ledger, tmp_path):
