@@ -23,7 +23,7 @@ import yaml
 
 from benchmarks.storage.race import check
 from benchmarks.storage.startup import PROGRAM, environment
-from numaledger import Container, Ledger, Pod, Refused, Release, Request, Term
+from numaledger import Allocate, Container, CpuSet, Ledger, Pod, Refused, Release, Request, Term
 from numaledger.api.app import create_app
 from numaledger.api.plans import make_plan
 from numaledger.api.tokens import OPERATOR
@@ -76,7 +76,7 @@ def arrival(random: Random, number: int, apps: int) -> Request:
 
 
 def write_node(size: float) -> None:
-    """Churn, and then a refusal and a move for the plans to start from."""
+    """Churn, and then a split pod, a refusal and a move for the plans to start from."""
     machine = grid(2, 4, max(1, round(2 * size)), 8, memory=round(64 * max(1, size)) * GIB)
     random, pods = Random(1), max(20, round(PODS * size))
     with Ledger.create(DB, machine, machine.cores[0]) as ledger:
@@ -87,8 +87,10 @@ def write_node(size: float) -> None:
             else:
                 decisions = [Release(random.choice([*state.allocations][1:]))]
             ledger.append(*decisions)
-        free = {node.id: len(node.cpus & state.free) for node in machine.numa_nodes}
-        big = Request(Pod("big", "shop", "big"), max(free.values()) + 2, numa="single")
+        cpus = CpuSet([min(free) for n in machine.numa_nodes if (free := n.cpus & state.free)][:2])
+        state = ledger.append(Allocate(Request(Pod("split", "shop", "split"), 2), cpus)).state
+        most = max(len(node.cpus & state.free) for node in machine.numa_nodes)
+        big = Request(Pod("big", "shop", "big"), most + 2, numa="single")
         with suppress(Refused):
             ledger.decide(place, big)
         ledger.decide(rebalance, [Relocation("db", numa_node=roomiest(ledger))], "to be undone")
