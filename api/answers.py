@@ -108,13 +108,14 @@ class Assignment(Struct):
 
 
 def by_node(state: State) -> list[NodeAssignment]:
+    free, shared, reclaim = state.free, state.shared, state.reclaim
     return [
         NodeAssignment(
             id=node.id,
-            free=state.free & node.cpus,
-            shared=state.shared & node.cpus,
-            reclaim=state.reclaim & node.cpus,
-            headroom=len(state.reclaim & node.cpus),
+            free=free & node.cpus,
+            shared=shared & node.cpus,
+            reclaim=reclaim & node.cpus,
+            headroom=len(reclaim & node.cpus),
             memory_free=state.memory_free(node.id),
         )
         for node in state.topology.numa_nodes

@@ -16,6 +16,7 @@ from .errors import Damaged, NewerVersion
 from .records import decoder, stamp, to_json
 
 DIGITS = slice(-66, -2)
+_HASHED, _ENDING = slice(-66), slice(-66, None)
 Row = tuple[int, bytes | bytearray]
 _decode = decoder(Event).decode
 _fresh_hash = sha256().copy  # `sha256()` would look the algorithm up in OpenSSL each time.
@@ -37,7 +38,8 @@ def seal(events: Sequence[Event], seq: int, head: str, time: datetime, actor: st
         line = bytearray(to_json(event))  # The driver binds this type without adapting it.
         line[-1:] = b',"hash":"'
         digest = _fresh_hash()
-        digest.update(previous + line)
+        digest.update(previous)
+        digest.update(line)
         stamp(event, "hash", digits := digest.hexdigest())
         previous = digits.encode()
         line += previous + b'"}'
@@ -49,9 +51,10 @@ def sound(lines: Sequence[bytes], previous: bytes) -> int:
     """How many of these lines, from the first, the chain holds for."""
     for number, line in enumerate(lines):
         digest = _fresh_hash()
-        digest.update(previous + line[:-66])
+        digest.update(previous)
+        digest.update(line[_HASHED])
         previous = hexlify(digest.digest())
-        if line[-66:] != previous + b'"}':
+        if line[_ENDING] != previous + b'"}':
             return number
     return len(lines)
 

@@ -1,5 +1,7 @@
 """Folding events into accounts: each in turn or, in a long run, only the pods that outlive it."""
 
+import itertools
+from bisect import insort
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from operator import attrgetter
@@ -15,6 +17,7 @@ from .decisions import Event
 from .records import decoder
 
 MOST_LINES_HELD = 8192
+_SEQ = attrgetter("seq")
 
 
 def fold(accounts: Accounts, events: Sequence[Event]) -> Accounts:
@@ -41,9 +44,9 @@ def skim(accounts: Accounts, chunks: Iterator[list[bytes]]) -> Accounts:
 
 def _skim_some(accounts: Accounts, chunks: Iterator[list[bytes]]) -> bool:
     """Whether there may be more. A pod's events cancel out, unless they end a refusal."""
-    kept: dict[int, bytes] = {}
-    visits: dict[str, list[int]] = {}
-    refused, last_release, seq = set(accounts.refusals), b"", accounts.seq
+    kept: list[bytes] = []
+    visits: dict[str, list[bytes]] = {}
+    refused, last_release, full = set(accounts.refusals), b"", False
     outline = decoder(_outline(Event)).decode
     for lines in chunks:
         for line in lines:
@@ -51,30 +54,27 @@ def _skim_some(accounts: Accounts, chunks: Iterator[list[bytes]]) -> bool:
                 event = outline(line)
             except msgspec.DecodeError as error:
                 raise chain.unreadable(error) from None
-            seq, kind = seq + 1, event.kind
-            if kind == "release" and event.uid in visits:
-                for earlier in visits.pop(event.uid):
-                    del kept[earlier]
+            kind = event.kind
+            if kind == "release" and visits.pop(event.uid, None):
                 last_release = line
-                continue
-            kept[seq] = line
-            if kind == "allocate":
-                if (uid := event.request.pod.uid) not in refused:
-                    visits[uid] = [seq]
-            elif kind == "refuse":
-                refused.add(event.request.pod.uid)
+            elif kind == "allocate" and (uid := event.request.pod.uid) not in refused:
+                visits[uid] = [line]
             elif kind in ("move", "observe", "resize"):
                 uid = event.request.pod.uid if kind == "resize" else event.uid
-                visits.get(uid, []).append(seq)
-        if len(kept) > MOST_LINES_HELD:
+                visits.get(uid, kept).append(line)
+            else:
+                kept.append(line)
+                if kind == "refuse":
+                    refused.add(event.request.pod.uid)
+        if full := len(kept) + sum(map(len, visits.values())) > MOST_LINES_HELD:
             break
-    events = list(map(chain.decode, kept.values()))
+    events = sorted(map(chain.decode, itertools.chain(kept, *visits.values())), key=_SEQ)
     _apply(accounts, events)
     if last_release:
-        events = sorted([*events, chain.decode(last_release)], key=attrgetter("seq"))
+        insort(events, chain.decode(last_release), key=_SEQ)
     if events:
         accounts.advance(events)
-    return len(kept) > MOST_LINES_HELD
+    return full
 
 
 @cache
