@@ -215,3 +215,9 @@ def test_each_error_has_its_own_code_and_survives_a_trip_between_processes():
         error = pickle.loads(pickle.dumps(kind("why", "cause", {"n": 1})))
         assert (type(error), str(error)) == (kind, "why")
         assert (error.code, error.numbers) == ("cause", {"n": 1})
+
+
+def test_decisions_beside_a_refusal_are_committed_with_it(ledger):
+    with pytest.raises(Refused, match="no_room"):
+        ledger.decide(lambda state: [give("a", "1"), Refuse(request("b"), "no_room")])
+    assert [event.kind for event in ledger.events(after=1)] == ["allocate", "refuse"]
