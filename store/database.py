@@ -200,7 +200,7 @@ class Database:
     def _migrating(self) -> Iterator[None]:
         with self.locked():
             self.path.chmod(0o600)
-            self._writer.execute("PRAGMA journal_mode = WAL")
+            self.read_locked("PRAGMA journal_mode = WAL")  # It commits only once it is read.
             with self._connections[1].begin(), self._writer:
                 self._writer.execute("BEGIN IMMEDIATE")
                 self._held.enter_context(sharing_log(self.path))  # It may only now exist.

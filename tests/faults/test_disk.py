@@ -17,6 +17,7 @@ from tests.faults import writing
 from tests.faults.chores import CHORES, Failed, Restore, command
 from tests.faults.writing import Promises, assert_kept, turn
 from tests.programs import serving
+from tests.store.steps import run_sql
 
 PAGE = 4096
 
@@ -162,6 +163,20 @@ def test_a_chore_whose_flush_fails_anywhere_says_so_and_can_run_again(
             break
     assert number
     assert finished
+
+
+def test_a_ledger_that_is_created_though_a_flush_fails_has_a_write_ahead_log(
+    disk, process, tmp_path
+):
+    worker = process()
+    for number in count():
+        failed, folder = fail_flush(disk, number), tmp_path / f"{number}"
+        with suppress(StorageFailed):
+            worker.submit(writing.create, folder).result()
+            assert run_sql(folder / "node.db", "PRAGMA journal_mode") == [("wal",)]
+        if not failed:
+            break
+    assert number
 
 
 def test_a_ledger_in_a_read_only_folder_says_so_and_is_unharmed(volume):
