@@ -83,7 +83,9 @@ def conform(value: object, shape: type[T]) -> T:
         if len(encoded := to_json(value)) > MAX_RECORD_BYTES:
             raise ValueError(f"it is over {MAX_RECORD_BYTES >> 20} MiB as JSON")
         copy: T = decoder(shape).decode(encoded)  # type: ignore[arg-type]
-    except (msgspec.MsgspecError, TypeError, ValueError, OverflowError, RecursionError) as error:
+    except RecursionError:
+        raise Invalid(f"invalid {shape.__name__.lower()}: it is nested too deeply") from None
+    except (msgspec.MsgspecError, TypeError, ValueError, OverflowError) as error:
         message = str(error).replace("`$.", "`").replace("Object contains ", "")
         if wrong := re.search(r"enum value .* at `.*?(\w+)`$", message):
             message += f"; use one of: {', '.join(_choices(inspect.type_info(shape), wrong[1]))}"

@@ -71,7 +71,7 @@ BAD_DECISIONS = {
     "over 4 MiB": Refuse(request("a"), "no", {"text": "x" * 2**22}),
     "at most 8 deep": Refuse(request("a"), "no", nested(9)),
     "nested at most": Reclaim(0, CpuSet("1"), numbers=nested(500)),
-    "recursion": Refuse(request("a"), "no", nested(100_000)),
+    "nested": Refuse(request("a"), "no", nested(100_000)),
     "exactly one core": Configure(replace(D16, cores=D16.cores[1:])),
 }
 
