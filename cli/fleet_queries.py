@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..audit.separation import absent_from_all
 from ..store.words import count
 from .audits import (
     VERDICTS,
@@ -198,10 +197,7 @@ def separation(connection: "Connection", scope: "Scope", as_json: bool, **questi
     """
     from ..fleet.auditing import fleet_separation
 
-    found = fleet_separation(connection, scope, among_others=True, **question)
-    found.absent = absent_from_all([log.audit for log in found.logs])
-    if found.absent and found.verdict == "held":
-        found.verdict = "unknown"
+    found = fleet_separation(connection, scope, **question)
     end_with_verdict(plain(found), as_json, _show_separations)
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from sqlalchemy import Connection
 
-from ..audit.separation import Separation, separation
+from ..audit.separation import Separation, absent_from_all, separation
 from ..audit.verifying import Evidence
 from ..store.errors import Damaged, NotFound
 from ..store.times import check_period
@@ -80,10 +80,8 @@ def fleet_separation(
         audited.append(Audited(end.node, end.log_id, end.id, verdict, incomplete, audit))
     if not (audited or unread or found):
         raise NotFound("no log that was collected reaches into that period")
-    verdict = _worst([one.verdict for one in audited], in_doubt=bool(unread or found))
-    absent = [
-        name for name in (a, b) if audited and all(name in one.audit.absent for one in audited)
-    ]
+    absent = absent_from_all([one.audit for one in audited])
+    verdict = _worst([one.verdict for one in audited], in_doubt=bool(unread or found or absent))
     return FleetSeparation(verdict, str(scope), absent, found, unread, stopped, audited)
 
 
@@ -100,7 +98,7 @@ def _audit(connection: Connection, span: Span, a: str, b: str, **question: Any) 
     lines = (line for chunk in export(connection, span) for line in chunk.split(b"\n"))
     stretch = Evidence(lines, key=span.end.key).stretch()
     stretch = stretch._replace(time=min(stretch.time, span.end.signed))
-    audit = separation(stretch, a, b, **question)
+    audit = separation(stretch, a, b, among_others=True, **question)
     for gap in audit.gaps:
         if gap.cause == "unrecorded" and not gap.until:
             gap.cause = "uncollected"
