@@ -4,7 +4,6 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,8 +63,7 @@ class Agent:
         self._containers = Containers(
             self._state, self._cgroups, options.enforce, self._limits, self._books.were_dedicated
         )
-        expect = partial(self._follower.fetch, seconds=FETCH_SECONDS, wait=False)
-        self._plugin = Plugin(options.nri_socket, self._containers, self._admit, expect, wake)
+        self._plugin = Plugin(options.nri_socket, self._containers, self._admit, self._expect, wake)
         self._reporter = Reporter(
             api,
             options.node,
@@ -211,6 +209,12 @@ class Agent:
         )  # fmt: skip
         told = tuple(filter(None, problems))
         self._presence.tell(Heartbeat(running, told, follower.contact, limits=self._told_limits))
+
+    def _expect(self, pod: Pod) -> None:
+        """What is fetched or read back now need not be while its first container waits."""
+        self._follower.fetch(pod, FETCH_SECONDS, wait=False)
+        if self._containers.is_unsettled:
+            self._inbox.wake()
 
     def _admit(self, pod: Pod, seconds: float) -> bool:
         """In the runtime's thread. Most pods were placed when the API server told of them."""
