@@ -3,7 +3,6 @@
 import socket
 import ssl
 import stat
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,11 +10,12 @@ import httpx
 import pytest
 
 from numaledger import CpuSet, Ledger
-from numaledger.api.addresses import DEFAULT_LISTEN, is_loopback
+from numaledger.api.addresses import DEFAULT_LISTEN, Address, is_loopback
 from numaledger.api.credentials import self_signed
 from numaledger.policies import place
 from tests.api.calls import allocate, body, cpus_by_pod, problem
 from tests.builders import D16, request
+from tests.cluster.waiting import eventually
 from tests.machines import without, write_sysfs
 from tests.programs import TOKEN, run, serving
 from tests.store.steps import run_sql
@@ -41,8 +41,8 @@ def test_what_was_acknowledged_outlives_a_killed_server_whose_port_is_freed(node
     with serving(*node, "--reserved", "") as server, server.client() as api:
         allocate(api, "db")
         server.process.kill()
-    time.sleep(0.2)
     address = server.url.removeprefix("http://")
+    eventually(lambda: socket.create_server(Address.parse(address)), "the port").close()
     with serving(*node[:2], listen=address) as server, server.client() as api:
         assert cpus_by_pod(api) == {"db": "0,8"}
         assert api.get("/v1/assignment").json()["seq"] == 2
@@ -106,8 +106,7 @@ def test_reads_go_on_while_a_policy_hangs_and_other_writers_are_told(node, tmp_p
         ThreadPoolExecutor(80) as pool,
     ):
         pool.submit(api.post, "/v1/allocations", json=body("first"))
-        while not (tmp_path / "hanging").exists():
-            time.sleep(0.01)
+        eventually((tmp_path / "hanging").exists, "the policy to hang")
         waiting = [pool.submit(api.post, "/v1/allocations", json=body(f"p{n}")) for n in range(70)]
         assert api.get("/v1/assignment").json()["seq"] == 1
         assert not all(call.done() for call in waiting)

@@ -16,6 +16,7 @@ from numaledger.api.web import MAX_EXPORTS, MAX_LISTENERS
 from numaledger.policies import place
 from tests.api.calls import allocate, problem
 from tests.builders import request
+from tests.cluster.waiting import eventually
 from tests.programs import PROGRAM, TOKEN, environment, serving
 
 STREAM = "/v1/events/stream"
@@ -53,12 +54,12 @@ def test_streams_are_capped_so_that_other_calls_go_on_and_a_closed_one_makes_roo
                 assert listeners.enter_context(api.stream("GET", STREAM)).status_code == 200
             assert problem(api.get(STREAM)) == (503, "busy")
             allocate(api, "db")
-        for _ in range(100):
+
+        def has_room():
             with api.stream("GET", STREAM) as again:
-                if again.status_code == 200:
-                    break
-            time.sleep(0.1)
-        assert again.status_code == 200
+                return again.status_code == 200
+
+        eventually(has_room, "room for a stream")
 
 
 def test_exports_are_capped_and_a_finished_one_makes_room(api):

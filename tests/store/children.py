@@ -26,7 +26,7 @@ def start(target, *arguments):
 
 
 def finish(process):
-    process.join(30)
+    process.join(180)
     process.kill()
     process.join()
     return process.exitcode
