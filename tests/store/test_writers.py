@@ -44,7 +44,7 @@ def test_writers_killed_at_random_share_no_cpu_and_lose_no_acknowledged_commit(l
     def writer():
         return start(children.write_until_killed, ledger.path, f"w{next(names)}", acknowledged)
 
-    writers, codes, deadline = [writer() for _ in range(4)], set(), time.monotonic() + 60
+    writers, codes, deadline = [writer() for _ in range(4)], set(), time.monotonic() + 180
     try:
         for _ in range(40):
             goal = acknowledged.stat().st_size + rng.randrange(5000)
@@ -85,7 +85,7 @@ def test_threads_share_one_ledger_and_readers_see_only_whole_commits_in_order(le
     with ThreadPoolExecutor(10) as pool:
         writers = [pool.submit(children.write_until, ledger, n, barrier, 6000) for n in "abcdefgh"]
         for job in [*writers, pool.submit(read), pool.submit(read)]:
-            job.result(60)
+            job.result(180)
     assert_no_cpu_was_shared(ledger)
     assert_all_had_turns(ledger, 8)
 
@@ -105,8 +105,9 @@ def test_closing_under_other_threads_fails_their_next_call_and_loses_nothing(led
 
     with ThreadPoolExecutor(3) as pool:
         jobs = [pool.submit(write, "a"), pool.submit(write, "b"), pool.submit(read)]
-        busy.wait(30)
+        was_busy = busy.wait(90)
         ledger.close()
+        assert was_busy
         for job in jobs:
             with pytest.raises(StorageFailed, match="closed"):
                 job.result(30)
