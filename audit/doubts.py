@@ -45,7 +45,7 @@ class Doubts:
         """Where each tenant could run from this time on."""
         self._reaches.append((time, one, other))
 
-    def ended_by(self, commit: Sequence[Event], state: Accounts) -> Iterator[Gap]:
+    def ended_by(self, commit: Sequence[Event], accounts: Accounts) -> Iterator[Gap]:
         for event in commit:
             if type(event) is Observe or (type(event) is Allocate and event.managed):
                 self._agents.add(event.actor)
@@ -55,14 +55,14 @@ class Doubts:
                 gap = Gap(event.code or "", event.since or event.time, None, event.seq, event.pod)
                 known = self._open.setdefault((gap.cause, event.uid or ""), gap)
                 known.since = min(known.since, gap.since)
-        lasting = dict(self._lasting(state))
+        lasting = dict(self._lasting(accounts))
         for key in [key for key in self._open if key not in lasting]:
             gap = self._open.pop(key)
-            gap.until = state.time
+            gap.until = accounts.time
             yield gap
         for key, pod in lasting.items():
             if key not in self._open:
-                self._open[key] = Gap(key[0], state.time, None, state.seq, pod)
+                self._open[key] = Gap(key[0], accounts.time, None, accounts.seq, pod)
 
     def left(self, start: datetime, end: datetime, heard: datetime | None) -> Iterator[Gap]:
         """What is still in doubt at the end. A killed agent looks like an idle one."""
@@ -74,13 +74,13 @@ class Doubts:
         elif not unwatched and (not heard or heard < end):
             yield Gap("silent", heard or start, None)
 
-    def _lasting(self, state: Accounts) -> Iterator[tuple[tuple[str, str], Pod | None]]:
-        if not (state.watched and state.config.mode):
+    def _lasting(self, accounts: Accounts) -> Iterator[tuple[tuple[str, str], Pod | None]]:
+        if not (accounts.watched and accounts.config.mode):
             yield ("unwatched", ""), None
-        for uid, findings in state.observed.items():
+        for uid, findings in accounts.observed.items():
             for container, finding in findings.items():
                 if uid in self._members and casts_doubt(finding.code, container):
-                    yield (finding.code, uid), state.allocations[uid].pod
+                    yield (finding.code, uid), accounts.allocations[uid].pod
 
     def _is_doubtful(self, event: Observe) -> bool:
         if event.uid is not None:

@@ -86,7 +86,8 @@ def _check_known(ledger: "Ledger", filters: Mapping[str, Any]) -> None:
             continue
         elders = ledger.state_at(max(1, ledger.first - 1)).allocations.values()
         if not any(map(Filter(**{field: name}).passes, (Allocate(one.request) for one in elders))):
-            raise NotFound(f"no event in this log has the {field} {name!r}", "unknown_pod")
+            hint = "; a pod is its UID or namespace/name, not its name alone" * (field == "pod")
+            raise NotFound(f"no event in this log has the {field} {name!r}{hint}", "unknown_pod")
 
 
 def _log_ids(ledger: "Ledger", ends: Bounds) -> dict[int, str]:

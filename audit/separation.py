@@ -49,7 +49,7 @@ class Violation(Struct):
 
 
 class Separation(Struct):
-    """`absent` names each tenant, or namespace or value in one's list, that had no pod.
+    """`absent` names each tenant, or namespace or value in one's list, with no pod on record.
 
     With any, the verdict is never `held`. Past 1,000 of a list, `complete` is false.
     """
@@ -158,8 +158,9 @@ class _Audit:
         """Look at the state that a commit has led to, and at each one after it."""
         for following in rest:
             self._see(commit, following)
-            fold(self.accounts, commit := following)
-            self.members.follow(commit)
+            fold(self.accounts, following)
+            self.members.follow(following)
+            commit = following
         self._see(commit, ())
 
     def _see(self, commit: Sequence[Event], following: Sequence[Event]) -> None:
@@ -201,20 +202,20 @@ class _Audit:
             self._open = None
 
     def _extend(self, commit: Sequence[Event], shared: int) -> None:
-        state = self.accounts
+        accounts = self.accounts
         if not self._open:
-            since = max(state.time, self.since or state.time)
-            events = list(commit[-MAX_LISTED:]) if since == state.time else []
-            self._open = Violation(since, None, state.seq, NO_CPUS, NO_CPUS, [], events)
+            since = max(accounts.time, self.since or accounts.time)
+            events = list(commit[-MAX_LISTED:]) if since == accounts.time else []
+            self._open = Violation(since, None, accounts.seq, NO_CPUS, NO_CPUS, [], events)
             if len(self.violations) <= MAX_INTERVALS:
                 self.violations.append(self._open)
         found = self._open
         if shared & ~found.cpus.mask:
             found.cpus |= CpuSet.from_mask(shared)
-        if lent := shared & state.reclaim & state.owned & ~found.lent.mask:
+        if lent := shared & accounts.reclaim & accounts.owned & ~found.lent.mask:
             found.lent |= CpuSet.from_mask(lent)
         if room := MAX_LISTED - len(found.pods):
             masks = self.members.within(shared)
             for uid in sorted(masks.keys() - {sharer.pod.uid for sharer in found.pods})[:room]:
-                request = state.allocations[uid].request
+                request = accounts.allocations[uid].request
                 found.pods.append(Sharer(request.pod, request.qos, CpuSet.from_mask(masks[uid])))

@@ -105,7 +105,7 @@ def separation(as_json: bool, **question: Any) -> None:
 def end_with_verdict(found: Any, as_json: bool, show: Callable[[Any], None]) -> None:
     (print_json if as_json else show)(found)
     for tenant in () if as_json else found["absent"]:
-        say(f"{tenant} had no pod in this period: check its spelling, and the period.", bold=True)
+        say(f"No pod of {tenant} is on record in this period; check spelling and gaps.", bold=True)
     raise SystemExit(VERDICTS[found["verdict"]][0])
 
 

@@ -65,7 +65,7 @@ def test_an_absent_tenant_is_unknown_by_every_way_in(ledger, cli, tmp_path):
         ask = "audit", "separation", "x", "typo", *source, "--decisions-only"
         said = cli(*ask, status=3).stdout
         assert said.startswith("Unknown")
-        assert "typo had no pod" in said
+        assert "No pod of typo is on record" in said
         assert json.loads(cli(*ask, "--json", status=3).stdout)["absent"] == ["typo"]
     with client_of(ledger) as api:
         found = api.get("/v1/audit/separation?a=x&b=typo&decisions_only=true").json()
@@ -97,3 +97,8 @@ def test_a_quiet_pod_can_be_exported_and_a_misspelt_one_cannot(ledger, tmp_path,
     assert len(lines_of(ledger, **{field: "x"})) == 3
     with pytest.raises(NotFound, match=f"{field} 'typo'"):
         lines_of(ledger, **{field: "typo"})
+
+
+def test_an_export_of_a_pod_by_its_bare_name_says_how_to_name_it(ledger):
+    with pytest.raises(NotFound, match="its UID or namespace/name"):
+        lines_of(ledger, pod="typo")

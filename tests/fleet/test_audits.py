@@ -22,4 +22,4 @@ def test_a_tenant_that_no_node_saw_is_never_held(fleet, nodes):
         assert (found["verdict"], found["absent"]) == ("unknown", [absent])
     said = fleet(*AUDIT, "shop", "bnak", status=3).stdout
     assert said.startswith("Unknown")
-    assert "bnak had no pod" in said
+    assert "No pod of bnak is on record" in said
