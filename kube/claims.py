@@ -37,7 +37,7 @@ class Claim(NamedTuple):
     resizing: bool = False  # The kubelet has yet to accept its new size.
     ceiling_millicpus: int | None = None  # The request that the kubelet accepted, if it is a limit.
     limits: Limits = EMPTY
-    mirror: bool = False  # Its UID is from an annotation, which anyone can write.
+    doubtful: bool = False  # A mirror pod, which anyone can write, that no kubelet has run.
 
     @property
     def pod(self) -> Pod:
@@ -67,11 +67,12 @@ def read_claim(document: Json, privileged: Collection[str] = ()) -> Claim:
     """A pod that cannot be understood still runs, so it still has a claim."""
     pod, status = _identity(document["metadata"]), document.get("status") or {}
     statuses = [one for group in STATUSES for one in status.get(group) or ()]
+    started = status.get("phase") == "Running" or any(s.get("containerID") for s in statuses)
     claim = unfetched(pod)._replace(
         running=tuple(_running(pod, statuses)),
-        started=status.get("phase") == "Running" or any(s.get("containerID") for s in statuses),
+        started=started,
         finished=is_finished(document),
-        mirror=pod.uid != document["metadata"]["uid"],
+        doubtful=pod.uid != document["metadata"]["uid"] and not started,
     )
     limited = pod.namespace not in privileged
     try:

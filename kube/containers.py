@@ -90,7 +90,10 @@ class Containers:
         return _send(self.review(patient))
 
     def review(self, patient: bool = True, everything: bool = False) -> list[Track]:
-        """Read back those that may be wrong, and give the ones that need an update."""
+        """Read back those that may be wrong, and give the ones that need an update.
+
+        `owes_updates` then says whether any of those has yet to be sent its own.
+        """
         due, now = self._review(self._state(), everything), datetime.now(UTC)
         unsent = [track for track in due if not track.is_awaited(now)]
         self.owes_updates = bool(unsent)

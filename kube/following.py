@@ -15,6 +15,7 @@ from .claims import Claim, is_same, read_claim
 from .client import ApiClient, ClusterError, Json
 from .watching import Watcher
 
+REMEMBERED = 256  # Of the pods last deleted, and of those that the runtime last named.
 log = logging.getLogger(__name__)
 
 
@@ -24,6 +25,11 @@ class Known(NamedTuple):
     claims: Mapping[str, Claim]
     documents: Mapping[str, Json]
     complete: bool
+
+
+class _Object(NamedTuple):
+    claim: Claim
+    document: Json
 
 
 class Follower(Watcher):
@@ -37,7 +43,9 @@ class Follower(Watcher):
         self.contact: datetime | None = None
         self.tried = threading.Event()
         self._privileged, self._changed = privileged, changed
-        self._deleted: deque[str] = deque(maxlen=256)
+        self._objects: dict[str, _Object] = {}  # By their own UIDs, which no mirror pod goes by.
+        self._deleted: deque[str] = deque(maxlen=REMEMBERED)
+        self._named: deque[Pod] = deque(maxlen=REMEMBERED)
         self._changing = threading.Condition()
 
     def fetch(self, pod: Pod, seconds: float, wait: bool = True) -> None:
@@ -51,16 +59,19 @@ class Follower(Watcher):
         def ask() -> None:
             path = f"/api/v1/namespaces/{quote(pod.namespace)}/pods/{quote(pod.name)}"
             with suppress(ClusterError):
-                self._put(self._api.get(path, timeout=seconds), running=pod)
+                self._take_fetched(self._api.get(path, timeout=seconds), pod)
             with self._changing:
                 answered.set()
                 self._changing.notify_all()
             if time.monotonic() >= deadline:
                 self._changed()
 
-        if not self._knows(pod):
-            threading.Thread(target=ask, daemon=True).start()
-            with self._changing:
+        with self._changing:
+            self._named.append(pod)
+            if (claim := self.known.claims.get(pod.uid)) and claim.doubtful:
+                self._publish()
+            if not self._knows(pod):
+                threading.Thread(target=ask, daemon=True).start()
                 self._changing.wait_for(lambda: answered.is_set() or self._knows(pod), waited)
 
     def _knows(self, pod: Pod) -> bool:
@@ -68,57 +79,61 @@ class Follower(Watcher):
         return bool(claim and is_same(claim.pod, pod))
 
     def _take_list(self, objects: Iterator[Json]) -> None:
-        claims, documents = {}, {}
-        for document in sorted(objects, key=_age):
-            if (claim := self._read(document)) and not (claim.mirror and claim.pod.uid in claims):
-                claims[claim.pod.uid], documents[claim.pod.uid] = claim, document
+        listed = sorted(filter(None, map(self._read, objects)), key=_age)
         with self._changing:
-            self._publish(Known(claims, documents, complete=True))
+            self._objects = {_own(one.document): one for one in listed}
+            self._publish(complete=True)
         self._changed()
         self.tried.set()
 
     def _take_change(self, one: Json, deleted: bool) -> None:
-        if deleted:
-            self._remove(_own(one))
-        else:
-            self._put(one)
+        read = None if deleted else self._read(one)
+        with self._changing:
+            if deleted:
+                self._deleted.append(_own(one))
+                self._objects.pop(_own(one), None)
+            elif read:
+                self._objects[_own(one)] = read
+            self._publish()
         self._changed()
+
+    def _take_fetched(self, document: Json, pod: Pod) -> None:
+        """The watch may know better by now, and a namesake may be on another node."""
+        if (read := self._read(document)) and is_same(read.claim.pod, pod):
+            with self._changing:
+                if _own(document) not in self._deleted:
+                    self._objects.setdefault(_own(document), read)
+                    self._publish()
 
     def _fail(self, problem: str, status: int) -> None:
         super()._fail(problem, status)
         self.tried.set()
 
-    def _put(self, document: Json, running: Pod | None = None) -> None:
-        """A mirror pod takes no UID that another object has, unless the runtime is `running` it."""
-        if not (claim := self._read(document)):
-            return
-        with self._changing:
-            (claims, documents, complete), uid = self.known, claim.pod.uid
-            if running:
-                counts = is_same(claim.pod, running) and not self._knows(running)
-            else:
-                counts = not claim.mirror or _own(documents.get(uid, document)) == _own(document)
-            if counts and _own(document) not in self._deleted:
-                self._publish(Known({**claims, uid: claim}, {**documents, uid: document}, complete))
-
-    def _remove(self, own_uid: str) -> None:
-        with self._changing:
-            self._deleted.append(own_uid)
-            claims, documents, complete = self.known
-            kept = {uid: one for uid, one in documents.items() if _own(one) != own_uid}
-            self._publish(Known({uid: claims[uid] for uid in kept}, kept, complete))
-
-    def _read(self, document: Json) -> Claim | None:
+    def _read(self, document: Json) -> _Object | None:
         try:
             document["metadata"].pop("managedFields", None)  # Most of its size.
-            return read_claim(document, self._privileged)
+            return _Object(read_claim(document, self._privileged), document)
         except Exception as error:  # One bad pod must not hide the others.
             log.warning("skipping a pod that cannot be read: %r", error)
             return None
 
-    def _publish(self, known: Known) -> None:
-        self.known = known
+    def _publish(self, complete: bool = False) -> None:
+        """Of those that claim one UID, the first that is beyond doubt has it, or else the first."""
+        claims: dict[str, Claim] = {}
+        documents = {}
+        for claim, document in self._objects.values():
+            uid = claim.pod.uid
+            if claim.doubtful and (named := self._named_by_runtime(uid)):
+                if not is_same(claim.pod, named):
+                    continue
+                claim = claim._replace(doubtful=False)
+            if uid not in claims or (claims[uid].doubtful and not claim.doubtful):
+                claims[uid], documents[uid] = claim, document
+        self.known = Known(claims, documents, complete or self.known.complete)
         self._changing.notify_all()
+
+    def _named_by_runtime(self, uid: str) -> Pod | None:
+        return next((pod for pod in reversed(self._named) if pod.uid == uid), None)
 
     def _heard(self) -> None:
         self.contact, self.problem = datetime.now(UTC), ""
@@ -128,5 +143,5 @@ def _own(document: Json) -> str:
     return str(document["metadata"]["uid"])
 
 
-def _age(document: Json) -> str:
-    return str((document.get("metadata") or {}).get("creationTimestamp"))
+def _age(one: _Object) -> str:
+    return str(one.document["metadata"].get("creationTimestamp"))

@@ -52,3 +52,9 @@ def test_a_mirror_annotation_cannot_take_another_pod_s_place(api, follower):
     api.tell("ADDED", api.add(manifest("b")))
     eventually(lambda: "b" in follower.known.claims, "the last event")
     assert [claim.pod.name for claim in follower.known.claims.values()] == ["a", "b"]
+
+
+def test_an_item_that_is_no_pod_does_not_fail_a_list(api, follower):
+    api.lists.put({"metadata": {"resourceVersion": "2"}, "items": [None, api.add(manifest("b"))]})
+    api.tell("ERROR", {"code": 410})
+    eventually(lambda: [*follower.known.claims] == ["b"], "the rest of the list")
