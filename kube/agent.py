@@ -211,10 +211,8 @@ class Agent:
         self._presence.tell(Heartbeat(running, told, follower.contact, limits=self._told_limits))
 
     def _expect(self, pod: Pod) -> None:
-        """What is fetched or read back now need not be while its first container waits."""
+        """What is fetched now need not be while its first container waits."""
         self._follower.fetch(pod, FETCH_SECONDS, wait=False)
-        if self._containers.is_unsettled:
-            self._inbox.wake()
 
     def _admit(self, pod: Pod, seconds: float) -> bool:
         """In the runtime's thread. Most pods were placed when the API server told of them."""
