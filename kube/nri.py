@@ -29,8 +29,8 @@ log = logging.getLogger(__name__)
 def serve(
     path: Path, name: str, synchronize: Synchronizer, handlers: Mapping[str, Handler]
 ) -> Iterator[None]:
-    """Answer calls until the runtime goes, pausing once when synchronised. Raises `OSError`."""
-    whole = Synchronize()
+    """Answer calls, pausing after each once synchronised, until that raises `OSError`."""
+    whole, is_synchronised = Synchronize(), False
 
     def collect(payload: bytes) -> Any:
         whole.more = False
@@ -53,6 +53,8 @@ def serve(
                     if message.method == "Synchronize" and not whole.more:
                         whole.Clear()
                         connection.settimeout(None)
+                        is_synchronised = True
+                    if is_synchronised:
                         yield
                 elif message.status.code:
                     raise ConnectionError(f"the runtime refused: {message.status.message}")

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -19,6 +18,7 @@ from .pins import NO_QUOTA, Container, Pin
 
 MAX_WAIT_SECONDS = 1.0
 RECONNECT_SECONDS = 0.25
+LANDING_SECONDS = 0.05  # From sending updates to the first look at their cgroups.
 SHARES_PER_CPU = 1024
 log = logging.getLogger(__name__)
 
@@ -41,6 +41,7 @@ class Plugin:
         self.updates_due = threading.Event()
         self._socket, self._containers = socket, containers
         self._admit, self._expect, self._changed = admit, expect, changed
+        self._afterwards: list[Callable[[], None]] = []
         self._patience, self._lost = MAX_WAIT_SECONDS, datetime.now(UTC)
 
     def run(self, stop: threading.Event) -> None:
@@ -54,7 +55,7 @@ class Plugin:
         while not stop.is_set():
             try:
                 for _ in nri.serve(self._socket, "numaledger", self._synchronize, handlers):
-                    self._changed()
+                    self._follow_up()
             except OSError as error:
                 with self._containers.lock:
                     if not self._containers.obstacle:
@@ -68,8 +69,14 @@ class Plugin:
             self.updates_due.clear()
             with suppress(OSError):  # They are still due, and `run` reports a lost runtime.
                 nri.push(self._socket, self._due)
-            time.sleep(0.05)
-            self._changed()
+            if not self.updates_due.wait(LANDING_SECONDS):
+                self._changed()
+
+    def _follow_up(self) -> None:
+        """A thread that was woken sooner would have competed with the answer."""
+        while self._afterwards:
+            with suppress(RuntimeError):  # No thread could be started, so nothing is fetched early.
+                self._afterwards.pop()()
 
     def _due(self, _: Any) -> dict[str, Pin]:
         with self._containers.lock:
@@ -85,6 +92,7 @@ class Plugin:
     def _synchronize(self, message: Any) -> dict[str, Pin]:
         pods = {pod.id: pod for pod in message.pods}
         live = [c for c in message.containers if c.state != nri.STOPPED and c.pod_id in pods]
+        self._afterwards.append(self._changed)
         with self._containers.lock:
             self._containers.in_runtime(container_of(pods[c.pod_id], c, self._lost) for c in live)
             return self._containers.updates(patient=False)
@@ -108,7 +116,7 @@ class Plugin:
             container = container._replace(quota=max(0, quota))
         with self._containers.lock:
             pin = self._containers.pin_now(container)
-        self._changed()
+        self._afterwards.append(self._changed)
         return Updates(updates=nri.updates({container.id: pin}))
 
     def _stop(self, payload: bytes) -> None:
@@ -120,14 +128,15 @@ class Plugin:
         if change.event == nri.REMOVE:
             self._forget(change.container.id)
         elif change.event == nri.RUN_POD:
-            self._expect(Pod(change.pod.uid, change.pod.namespace, change.pod.name))
+            pod = Pod(change.pod.uid, change.pod.namespace, change.pod.name)
+            self._afterwards.append(lambda: self._expect(pod))
         else:
-            self._changed()
+            self._afterwards.append(self._changed)
 
     def _forget(self, container_id: str) -> None:
         with self._containers.lock:
             self._containers.forget(container_id)
-        self._changed()
+        self._afterwards.append(self._changed)
 
 
 def container_of(pod: Any, container: Any, since: datetime | None = None) -> Container:
