@@ -63,7 +63,9 @@ class Agent:
         self._containers = Containers(
             self._state, self._cgroups, options.enforce, self._limits, self._books.were_dedicated
         )
-        self._plugin = Plugin(options.nri_socket, self._containers, self._admit, self._expect, wake)
+        self._plugin = Plugin(
+            options.nri_socket, self._containers, self._admit, self._follower, wake
+        )
         self._reporter = Reporter(
             api,
             options.node,
@@ -209,10 +211,6 @@ class Agent:
         )  # fmt: skip
         told = tuple(filter(None, problems))
         self._presence.tell(Heartbeat(running, told, follower.contact, limits=self._told_limits))
-
-    def _expect(self, pod: Pod) -> None:
-        """What is fetched now need not be while its first container waits."""
-        self._follower.fetch(pod, FETCH_SECONDS, wait=False)
 
     def _admit(self, pod: Pod, seconds: float) -> bool:
         """In the runtime's thread. Most pods were placed when the API server told of them."""

@@ -37,7 +37,7 @@ class Claim(NamedTuple):
     resizing: bool = False  # The kubelet has yet to accept its new size.
     ceiling_millicpus: int | None = None  # The request that the kubelet accepted, if it is a limit.
     limits: Limits = EMPTY
-    doubtful: bool = False  # A mirror pod, which anyone can write, that no kubelet has run.
+    doubtful: bool = False  # A mirror pod, which anyone can write, that is not known to have run.
 
     @property
     def pod(self) -> Pod:

@@ -15,7 +15,7 @@ from .claims import Claim, is_same, read_claim
 from .client import ApiClient, ClusterError, Json
 from .watching import Watcher
 
-REMEMBERED = 256  # Of the pods last deleted, and of those that the runtime last named.
+REMEMBERED = 1024  # Of the pods last deleted, and of those that the runtime last named.
 log = logging.getLogger(__name__)
 
 
@@ -45,8 +45,22 @@ class Follower(Watcher):
         self._privileged, self._changed = privileged, changed
         self._objects: dict[str, _Object] = {}  # By their own UIDs, which no mirror pod goes by.
         self._deleted: deque[str] = deque(maxlen=REMEMBERED)
-        self._named: deque[Pod] = deque(maxlen=REMEMBERED)
+        self._named: dict[str, Pod] = {}
         self._changing = threading.Condition()
+
+    def name(self, *pods: Pod) -> None:
+        """The runtime has these, so no mirror pod of another name has any of their UIDs."""
+        with self._changing:
+            for pod in pods:
+                self._named.pop(pod.uid, None)
+                self._named[pod.uid] = pod
+            while len(self._named) > REMEMBERED:
+                del self._named[next(iter(self._named))]
+            before = self.known.claims
+            self._publish()
+            is_news = any(self.known.claims.get(pod.uid) != before.get(pod.uid) for pod in pods)
+        if is_news:
+            self._changed()
 
     def fetch(self, pod: Pod, seconds: float, wait: bool = True) -> None:
         """Try for so long to learn of a pod that the runtime has heard of first.
@@ -66,12 +80,10 @@ class Follower(Watcher):
             if time.monotonic() >= deadline:
                 self._changed()
 
-        with self._changing:
-            self._named.append(pod)
-            if (claim := self.known.claims.get(pod.uid)) and claim.doubtful:
-                self._publish()
-            if not self._knows(pod):
-                threading.Thread(target=ask, daemon=True).start()
+        self.name(pod)
+        if not self._knows(pod):
+            threading.Thread(target=ask, daemon=True).start()
+            with self._changing:
                 self._changing.wait_for(lambda: answered.is_set() or self._knows(pod), waited)
 
     def _knows(self, pod: Pod) -> bool:
@@ -118,12 +130,15 @@ class Follower(Watcher):
             return None
 
     def _publish(self, complete: bool = False) -> None:
-        """Of those that claim one UID, the first that is beyond doubt has it, or else the first."""
+        """Of those that claim one UID, the first that is beyond doubt has it, or else the first.
+
+        The runtime's name for a UID removes the doubt from a mirror pod, or else rules it out.
+        """
         claims: dict[str, Claim] = {}
         documents = {}
-        for claim, document in self._objects.values():
+        for own_uid, (claim, document) in self._objects.items():
             uid = claim.pod.uid
-            if claim.doubtful and (named := self._named_by_runtime(uid)):
+            if uid != own_uid and (named := self._named.get(uid)):
                 if not is_same(claim.pod, named):
                     continue
                 claim = claim._replace(doubtful=False)
@@ -131,9 +146,6 @@ class Follower(Watcher):
                 claims[uid], documents[uid] = claim, document
         self.known = Known(claims, documents, complete or self.known.complete)
         self._changing.notify_all()
-
-    def _named_by_runtime(self, uid: str) -> Pod | None:
-        return next((pod for pod in reversed(self._named) if pod.uid == uid), None)
 
     def _heard(self) -> None:
         self.contact, self.problem = datetime.now(UTC), ""

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 def serve(
     path: Path, name: str, synchronize: Synchronizer, handlers: Mapping[str, Handler]
 ) -> Iterator[None]:
-    """Answer calls, pausing after each once synchronised, until that raises `OSError`."""
+    """Answer calls, pausing after each once synchronised. Raises `OSError` at the end."""
     whole, is_synchronised = Synchronize(), False
 
     def collect(payload: bytes) -> Any:

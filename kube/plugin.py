@@ -13,6 +13,7 @@ from ..store.selectors import Pod
 from . import nri
 from .containers import Containers
 from .discretion import discreet
+from .following import Follower
 from .messages import Change, Configure, Created, StateChange, Updates
 from .pins import NO_QUOTA, Container, Pin
 
@@ -27,7 +28,6 @@ class Plugin:
     """`admit(pod, seconds)` tries for so long to get a pod its allocation, or raises `Refused`.
 
     It says whether the pod would rather wait than start on other CPUs than those.
-    `expect(pod)` is told of a new sandbox, and does not wait.
     """
 
     def __init__(
@@ -35,12 +35,12 @@ class Plugin:
         socket: Path,
         containers: Containers,
         admit: Callable[[Pod, float], bool],
-        expect: Callable[[Pod], None],
+        follower: Follower,
         changed: Callable[[], None],
     ) -> None:
         self.updates_due = threading.Event()
         self._socket, self._containers = socket, containers
-        self._admit, self._expect, self._changed = admit, expect, changed
+        self._admit, self._follower, self._changed = admit, follower, changed
         self._afterwards: list[Callable[[], None]] = []
         self._patience, self._lost = MAX_WAIT_SECONDS, datetime.now(UTC)
 
@@ -67,8 +67,10 @@ class Plugin:
         """In a thread of its own: the runtime may finish a creation first, which may need ours."""
         while self.updates_due.wait() and not stop.is_set():
             self.updates_due.clear()
-            with suppress(OSError):  # They are still due, and `run` reports a lost runtime.
+            try:
                 nri.push(self._socket, self._due)
+            except OSError:  # They are still due, and `run` reports a lost runtime.
+                stop.wait(RECONNECT_SECONDS)
             if not self.updates_due.wait(LANDING_SECONDS):
                 self._changed()
 
@@ -92,9 +94,11 @@ class Plugin:
     def _synchronize(self, message: Any) -> dict[str, Pin]:
         pods = {pod.id: pod for pod in message.pods}
         live = [c for c in message.containers if c.state != nri.STOPPED and c.pod_id in pods]
+        containers = [container_of(pods[c.pod_id], c, self._lost) for c in live]
+        self._follower.name(*(container.pod for container in containers))
         self._afterwards.append(self._changed)
         with self._containers.lock:
-            self._containers.in_runtime(container_of(pods[c.pod_id], c, self._lost) for c in live)
+            self._containers.in_runtime(containers)
             return self._containers.updates(patient=False)
 
     def _create(self, payload: bytes) -> Any:
@@ -129,7 +133,7 @@ class Plugin:
             self._forget(change.container.id)
         elif change.event == nri.RUN_POD:
             pod = Pod(change.pod.uid, change.pod.namespace, change.pod.name)
-            self._afterwards.append(lambda: self._expect(pod))
+            self._afterwards.append(lambda: self._follower.fetch(pod, self._patience, wait=False))
         else:
             self._afterwards.append(self._changed)
 

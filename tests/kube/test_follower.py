@@ -5,8 +5,10 @@ from contextlib import closing
 
 import pytest
 
+from numaledger import Pod
 from numaledger.kube import following, watching
 from numaledger.kube.client import connect
+from numaledger.pods.pod import MIRROR
 from tests.cluster.waiting import eventually
 from tests.cluster.workloads import manifest
 from tests.kube.stand_ins import Api
@@ -45,7 +47,7 @@ def test_silence_frees_nothing_and_ends_in_a_new_list(api, follower):
 
 
 def test_a_mirror_annotation_cannot_take_another_pod_s_place(api, follower):
-    impostor = api.add(manifest("impostor", annotations={"kubernetes.io/config.mirror": "a"}))
+    impostor = api.add(manifest("impostor", annotations={MIRROR: "a"}))
     api.tell("ADDED", impostor)
     api.tell("DELETED", impostor)
     api.tell("ADDED", {"metadata": {"resourceVersion": "3"}})
@@ -58,3 +60,16 @@ def test_an_item_that_is_no_pod_does_not_fail_a_list(api, follower):
     api.lists.put({"metadata": {"resourceVersion": "2"}, "items": [None, api.add(manifest("b"))]})
     api.tell("ERROR", {"code": 410})
     eventually(lambda: [*follower.known.claims] == ["b"], "the rest of the list")
+
+
+def test_a_name_from_the_runtime_is_news_only_if_it_moves_a_uid(api, follower):
+    for name in "impostor", "etcd":
+        api.tell("ADDED", api.add(manifest(name, annotations={MIRROR: "static"})))
+    api.tell("ADDED", api.add(manifest("b")))
+    eventually(lambda: "b" in follower.known.claims, "the last event")
+    news = []
+    follower._changed = lambda: news.append(threading.current_thread())
+    for pod in Pod("a", "default", "a"), *[Pod("static", "default", "etcd")] * 2:
+        follower.name(pod)
+    assert news.count(threading.current_thread()) == 1
+    assert follower.known.claims["static"].pod.name == "etcd"

@@ -148,3 +148,21 @@ def test_a_recorded_static_pod_gets_its_name_once_the_kubelet_reports_it(rig):
     rig.schedule("marker")
     rig.api.tell("ADDED", mirror_of_etcd(rig, phase="Running"))
     eventually(lambda: holder(rig.agent, "etcd") == ("etcd", 2), "its name")
+
+
+def test_a_renamed_static_pod_does_not_start_as_its_old_mirror(rig):
+    old = manifest("old", 1, annotations={MIRROR: "etcd"}) | {"status": {"phase": "Running"}}
+    rig.api.tell("ADDED", rig.api.add(old))
+    rig.agent.allocation("etcd")
+    mirror_of_etcd(rig)
+    assert (rig.runtime.start("etcd"), holder(rig.agent, "etcd")) == ("1,9", ("etcd", 2))
+
+
+def test_a_static_pod_that_ran_before_the_agent_did_takes_its_uid_back(rig):
+    rig.runtime.start("etcd")
+    rig.agent.stop()
+    rig.agent.ledger.append(Release("etcd"))
+    pose_as(rig, "etcd", 1)
+    rig.restart()
+    rig.schedule("marker")
+    eventually(lambda: holder(rig.agent, "etcd") == ("etcd", 0), "its own allocation")

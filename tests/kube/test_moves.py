@@ -6,6 +6,7 @@ import time
 import pytest
 
 from numaledger import CpuSet, Move, Refused
+from numaledger.kube.plugin import RECONNECT_SECONDS
 from tests.builders import D16
 from tests.cluster.waiting import eventually
 from tests.cluster.workloads import manifest
@@ -123,3 +124,12 @@ def test_a_pod_that_must_not_move_is_never_written_to_and_a_plan_names_all_that_
     rig.run_pod("e", 4, annotations={"numaledger/numa": "single"})
     assert "a" not in rig.runtime.written
     assert written == {file: file.stat().st_mtime_ns for file in cgroup.rglob("*")}
+
+
+def test_a_runtime_that_turns_updates_away_is_not_asked_again_for_every_event(rig):
+    rig.run_pod("a", 2)
+    tries = []
+    rig.runtime._welcome = lambda _: tries.append(time.monotonic())
+    rig.agent.ledger.append(Move("a", CpuSet(NEW)))
+    eventually(lambda: rig.api.tell("MODIFIED", rig.api.pods["a"]) or tries[3:], "four tries")
+    assert tries[3] - tries[0] >= 3 * RECONNECT_SECONDS
