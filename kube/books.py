@@ -33,13 +33,6 @@ class Sight(NamedTuple):
     misses_runtime: bool = False  # It may run containers that the API server has yet to list.
     arriving: Pod | None = None  # The runtime is waiting to create a container of it.
 
-    def rightful(self, uid: str) -> Pod | None:
-        """The pod that a UID belongs to, if more than an annotation says so."""
-        if (claim := self.known.claims.get(uid)) and not claim.doubtful:
-            return claim.pod
-        is_arriving = self.arriving and self.arriving.uid == uid
-        return self.arriving if is_arriving else self.runtime.get(uid)
-
 
 class Books:
     def __init__(self, ledger: Ledger) -> None:
@@ -108,7 +101,7 @@ class Books:
         claims, state = sight.known.claims, self._ledger.state
         self._tried = {uid: tried for uid, tried in self._tried.items() if uid in claims}
         self.blocked = {uid: cause for uid, cause in self.blocked.items() if uid in claims}
-        over = _over(state, sight)
+        over = _over(state, sight.known)
         self.leavers = [uid for uid in over if _keeps_its_cpus(state, sight, uid)]
         if ended := {uid: reason for uid, reason in over.items() if uid not in self.leavers}:
             self._ledger.decide(_releases, ended)
@@ -197,8 +190,8 @@ def _active(state: State, sight: Sight) -> list[Claim]:
 
 def _keeps_its_cpus(state: State, sight: Sight, uid: str) -> bool:
     """The processes under a UID are its rightful pod's, so they keep nothing for an impostor."""
-    rightful = sight.rightful(uid)
-    return not (rightful and is_anothers(state, rightful)) and sight.has_processes(uid)
+    owner = sight.known.owners.get(uid)
+    return not (owner and is_anothers(state, owner)) and sight.has_processes(uid)
 
 
 def _strangers(state: State, sight: Sight) -> list[Claim]:
@@ -231,12 +224,12 @@ def _wants_placing(state: State, claim: Claim) -> bool:
     return held.qos != claim.request.qos or is_degraded(state, claim.pod.uid)
 
 
-def _over(state: State, sight: Sight) -> dict[str, str]:
+def _over(state: State, known: Known) -> dict[str, str]:
     """The agent's own pods that the API server says have ended, with the reason."""
-    known, over = sight.known, {}
+    over = {}
     for uid, held in state.allocations.items():
         claim = known.claims.get(uid)
-        pod = claim.pod if claim else sight.rightful(uid)
+        pod = claim.pod if claim else known.owners.get(uid)
         if pod and is_anothers(state, pod):
             over[uid] = f"its UID is now that of {pod}"
         elif held.managed and (claim.finished if claim else known.complete):

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 from urllib.parse import quote
 
+from ..store.records import EMPTY
 from ..store.selectors import Pod
 from .claims import Claim, is_same, read_claim
 from .client import ApiClient, ClusterError, Json
@@ -25,6 +26,7 @@ class Known(NamedTuple):
     claims: Mapping[str, Claim]
     documents: Mapping[str, Json]
     complete: bool
+    owners: Mapping[str, Pod] = EMPTY  # Whose each UID is, where more than an annotation says so.
 
 
 class _Object(NamedTuple):
@@ -130,7 +132,7 @@ class Follower(Watcher):
             return None
 
     def _publish(self, complete: bool = False) -> None:
-        """Of those that claim one UID, the first that is beyond doubt has it, or else the first.
+        """A UID goes to the pod whose own it is, else to the first beyond doubt, else the first.
 
         The runtime's name for a UID removes the doubt from a mirror pod, or else rules it out.
         """
@@ -142,9 +144,10 @@ class Follower(Watcher):
                 if not is_same(claim.pod, named):
                     continue
                 claim = claim._replace(doubtful=False)
-            if uid not in claims or (claims[uid].doubtful and not claim.doubtful):
+            if uid == own_uid or uid not in claims or (claims[uid].doubtful and not claim.doubtful):
                 claims[uid], documents[uid] = claim, document
-        self.known = Known(claims, documents, complete or self.known.complete)
+        owners = self._named | {uid: one.pod for uid, one in claims.items() if not one.doubtful}
+        self.known = Known(claims, documents, complete or self.known.complete, owners)
         self._changing.notify_all()
 
     def _heard(self) -> None:

@@ -73,3 +73,11 @@ def test_a_name_from_the_runtime_is_news_only_if_it_moves_a_uid(api, follower):
         follower.name(pod)
     assert news.count(threading.current_thread()) == 1
     assert follower.known.claims["static"].pod.name == "etcd"
+
+
+def test_a_pod_s_own_uid_outranks_a_mirror_pod_that_has_started(api, follower):
+    mirror = manifest("static", annotations={MIRROR: "b"}) | {"status": {"phase": "Running"}}
+    for document in mirror, manifest("b"), manifest("c"):
+        api.tell("ADDED", api.add(document))
+    eventually(lambda: "c" in follower.known.claims, "the last event")
+    assert follower.known.claims["b"].pod.name == "b"
